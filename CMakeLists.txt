@@ -1,0 +1,49 @@
+cmake_minimum_required(VERSION 3.24)
+project(abrupt VERSION 0.1.0 LANGUAGES CXX)
+
+option(ABRUPT_BUILD_TESTS "Build the tests, examples and benchmarks" OFF)
+option(ABRUPT_WERROR "Treat compiler warnings as errors" OFF)
+
+if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
+endif()
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+set(CMAKE_INSTALL_RPATH_USE_LINK_PATH ON)
+
+include(cmake/dependencies.cmake)
+
+set(ABRUPT_WARNINGS -Wall -Wextra -Wshadow $<$<BOOL:${ABRUPT_WERROR}>:-Werror>)
+
+# Gives a target of this project its private headers, its warnings and LibTorch's headers precompiled.
+function(abrupt_configure target)
+  target_include_directories(${target} PRIVATE ${PROJECT_SOURCE_DIR}/src)
+  target_compile_options(${target} PRIVATE ${ABRUPT_WARNINGS})
+  target_precompile_headers(${target} PRIVATE <ATen/core/Tensor.h> <ATen/TensorOperators.h> <nlohmann/json.hpp>
+                            <filesystem> <fstream> ${ARGN})
+endfunction()
+
+file(GLOB sources CONFIGURE_DEPENDS src/*/*.cpp experiments/*.cpp)
+list(FILTER sources EXCLUDE REGEX "experiments/main\\.cpp$")
+add_library(abrupt STATIC ${sources})
+add_library(abrupt::abrupt ALIAS abrupt)
+abrupt_configure(abrupt)
+target_compile_features(abrupt PUBLIC cxx_std_20)
+target_compile_definitions(abrupt PRIVATE ABRUPT_VERSION="${PROJECT_VERSION}" $<$<TARGET_EXISTS:torch_cuda>:ABRUPT_CUDA>)
+target_include_directories(abrupt PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:include>)
+target_link_libraries(abrupt
+  PUBLIC torch nlohmann_json::nlohmann_json
+  PRIVATE OpenMP::OpenMP_CXX $<BUILD_INTERFACE:Eigen3::Eigen> $<BUILD_INTERFACE:CLI11::CLI11>)
+include(src/ops/cpu/kernels.cmake)
+include(src/report/assets.cmake)
+
+add_executable(abrupt_command experiments/main.cpp)
+set_target_properties(abrupt_command PROPERTIES OUTPUT_NAME abrupt)
+target_link_libraries(abrupt_command PRIVATE abrupt)
+
+if(ABRUPT_BUILD_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

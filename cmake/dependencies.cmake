@@ -1,0 +1,35 @@
+# LibTorch comes from the user. The small dependencies come from the system if it has them, else from their makers.
+include(FetchContent)
+
+find_package(Torch 2.10 REQUIRED GLOBAL)
+find_package(OpenMP REQUIRED COMPONENTS CXX)
+
+set(JSON_Install ON)
+FetchContent_Declare(nlohmann_json GIT_REPOSITORY https://github.com/nlohmann/json GIT_TAG v3.12.0 GIT_SHALLOW ON
+                     FIND_PACKAGE_ARGS 3.11 GLOBAL)
+FetchContent_Declare(CLI11 GIT_REPOSITORY https://github.com/CLIUtils/CLI11 GIT_TAG v2.5.0 GIT_SHALLOW ON
+                     FIND_PACKAGE_ARGS 2.1)
+FetchContent_Declare(Eigen3 GIT_REPOSITORY https://gitlab.com/libeigen/eigen GIT_TAG 5.0.1 GIT_SHALLOW ON
+                     FIND_PACKAGE_ARGS CONFIG)
+FetchContent_MakeAvailable(nlohmann_json CLI11 Eigen3)
+
+if(ABRUPT_BUILD_TESTS)
+  set(INSTALL_GTEST OFF)
+  FetchContent_Declare(GTest GIT_REPOSITORY https://github.com/google/googletest GIT_TAG v1.17.0 GIT_SHALLOW ON
+                       FIND_PACKAGE_ARGS CONFIG)
+  FetchContent_MakeAvailable(GTest)
+endif()
+
+# The report embeds plotly.js, which Python's plotly package carries.
+find_package(Python3 QUIET COMPONENTS Interpreter)
+find_file(ABRUPT_PLOTLY_JS plotly.min.js HINTS ${Python3_SITELIB}/plotly/package_data PATH_SUFFIXES share/plotly
+          DOC "plotly.min.js, from Python's plotly package")
+if(NOT ABRUPT_PLOTLY_JS)
+  if(NOT Python3_FOUND)
+    message(FATAL_ERROR "The report needs plotly.js: install Python with pip, or pass -DABRUPT_PLOTLY_JS=plotly.min.js")
+  endif()
+  message(STATUS "Fetching plotly.js with pip; -DABRUPT_PLOTLY_JS=FILE names a copy instead")
+  execute_process(COMMAND ${Python3_EXECUTABLE} -m pip install --quiet --no-deps --no-compile
+                          --target ${PROJECT_BINARY_DIR}/plotly "plotly>=6" COMMAND_ERROR_IS_FATAL ANY)
+  find_file(ABRUPT_PLOTLY_JS plotly.min.js HINTS ${PROJECT_BINARY_DIR}/plotly/plotly/package_data REQUIRED)
+endif()

@@ -1,0 +1,15 @@
+name: abrupt
+channels:
+  - conda-forge
+dependencies:
+  - libtorch=2.14.1=cpu_mkl*
+  - gxx_linux-64
+  - eigen
+  - cli11
+  - nlohmann_json
+  - gtest
+  - plotly
+  - python=3.13
+  - cmake
+  - ninja
+  - ccache

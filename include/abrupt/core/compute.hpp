@@ -1,0 +1,20 @@
+#pragma once
+
+#include <c10/core/Device.h>
+
+namespace abrupt {
+
+/// The precision of matrix products. Weights, sums and the loss are always fp32.
+enum class Precision { fp32, bf16 };
+
+/// Whether operations run as tuned code or as their plain LibTorch definitions.
+enum class Kernels { tuned, reference };
+
+/// Where and how a model computes.
+struct Compute {
+  c10::Device device = c10::kCPU;
+  Precision precision = Precision::fp32;
+  Kernels kernels = Kernels::tuned;
+};
+
+}  // namespace abrupt

@@ -1,0 +1,120 @@
+#include "core/device.hpp"
+
+#include <ATen/Context.h>
+#include <ATen/Parallel.h>
+#include <sched.h>
+#include <unistd.h>
+
+#ifdef ABRUPT_CUDA
+#include <ATen/cuda/CUDAContextLight.h>
+#include <c10/cuda/CUDACachingAllocator.h>
+#endif
+
+#include <cmath>
+#include <fstream>
+#include <limits>
+#include <regex>
+
+#include "abrupt/core/error.hpp"
+
+namespace abrupt {
+namespace {
+
+/// What follows "KEY:" in a file of /proc.
+std::string proc_entry(const char* path, const std::string& key) {
+  std::ifstream file(path);
+  for (std::string line; std::getline(file, line);) {
+    if (line.starts_with(key)) return line.substr(std::min(line.size(), line.find(':') + 2));
+  }
+  return "";
+}
+
+int cuda_index(const std::string& name) { return name == "cuda" ? 0 : std::stoi(name.substr(name.find(':') + 1)); }
+
+bool is_flushing_denormals() {
+  const volatile float smallest = std::numeric_limits<float>::min();
+  return smallest / 2 == 0;
+}
+
+void flush_denormals(bool on) {
+  at::parallel_for(0, at::get_num_threads(), 1, [on](int64_t, int64_t) { at::globalContext().setFlushDenormal(on); });
+}
+
+}  // namespace
+
+int cuda_devices() { return at::hasCUDA() ? at::detail::getCUDAHooks().deviceCount() : 0; }
+
+bool is_device_name(const std::string& name) {
+  return name.size() < 10 && std::regex_match(name, std::regex("auto|cpu|cuda(:[0-9]+)?"));
+}
+
+bool has_device(const std::string& name) { return !name.starts_with("cuda") || cuda_index(name) < cuda_devices(); }
+
+c10::Device find_device(const std::string& name) {
+  if (name == "auto") return find_device(cuda_devices() > 0 ? "cuda" : "cpu");
+  if (name == "cpu") return c10::kCPU;
+  if (!has_device(name)) {
+    throw InputError("device is \"", name, "\", but this build sees ", cuda_devices(),
+                     " CUDA devices; use \"auto\" or \"cpu\"");
+  }
+  return {c10::kCUDA, static_cast<c10::DeviceIndex>(cuda_index(name))};
+}
+
+std::string hardware_name([[maybe_unused]] c10::Device device) {
+#ifdef ABRUPT_CUDA
+  if (device.is_cuda()) return at::cuda::getDeviceProperties(device.index())->name;
+#endif
+  return proc_entry("/proc/cpuinfo", "model name");
+}
+
+bool has_bf16([[maybe_unused]] c10::Device device) {
+#ifdef ABRUPT_CUDA
+  if (device.is_cuda()) return at::cuda::getDeviceProperties(device.index())->major >= 8;
+#endif
+  return proc_entry("/proc/cpuinfo", "flags").find("avx512_bf16") != std::string::npos;
+}
+
+double memory_bytes([[maybe_unused]] c10::Device device) {
+#ifdef ABRUPT_CUDA
+  if (device.is_cuda()) return static_cast<double>(at::cuda::getDeviceProperties(device.index())->totalGlobalMem);
+#endif
+  const double installed = static_cast<double>(sysconf(_SC_PHYS_PAGES)) * static_cast<double>(sysconf(_SC_PAGESIZE));
+  int64_t container_limit = 0;  // stays 0 if there is none
+  std::ifstream("/sys/fs/cgroup/memory.max") >> container_limit;
+  return container_limit > 0 ? std::min(installed, static_cast<double>(container_limit)) : installed;
+}
+
+int64_t peak_memory_bytes([[maybe_unused]] c10::Device device) {
+#ifdef ABRUPT_CUDA
+  if (device.is_cuda()) return c10::cuda::CUDACachingAllocator::getDeviceStats(device.index()).reserved_bytes[0].peak;
+#endif
+  return std::stoll(proc_entry("/proc/self/status", "VmHWM")) * 1024;
+}
+
+int64_t available_cores() {
+  cpu_set_t allowed;
+  const int64_t cores =
+      sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? CPU_COUNT(&allowed) : sysconf(_SC_NPROCESSORS_ONLN);
+  int64_t quota = 0, period = 0;  // a container's share of the time; they stay 0 if it has none
+  std::ifstream("/sys/fs/cgroup/cpu.max") >> quota >> period;
+  return period > 0 ? std::min(cores, (quota + period - 1) / period) : cores;
+}
+
+void synchronize([[maybe_unused]] c10::Device device) {
+#ifdef ABRUPT_CUDA
+  if (device.is_cuda()) at::detail::getCUDAHooks().deviceSynchronize(device.index());
+#endif
+}
+
+ThreadScope::ThreadScope(int64_t threads)
+    : previous_threads_(at::get_num_threads()), was_flushing_(is_flushing_denormals()) {
+  at::set_num_threads(static_cast<int>(threads));
+  flush_denormals(true);
+}
+
+ThreadScope::~ThreadScope() {
+  flush_denormals(was_flushing_);
+  at::set_num_threads(previous_threads_);
+}
+
+}  // namespace abrupt

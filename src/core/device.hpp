@@ -1,0 +1,45 @@
+#pragma once
+
+#include <c10/core/Device.h>
+
+#include <cstdint>
+#include <string>
+
+namespace abrupt {
+
+int cuda_devices();
+
+/// Whether `name` is `auto`, `cpu`, `cuda` or `cuda:N`.
+bool is_device_name(const std::string& name);
+/// Whether this machine has the device of that name.
+bool has_device(const std::string& name);
+/// The device of that name. Refuses one that is missing.
+c10::Device find_device(const std::string& name);
+
+/// The processor's or the card's name.
+std::string hardware_name(c10::Device device);
+bool has_bf16(c10::Device device);
+/// The memory that this process may use, in bytes.
+double memory_bytes(c10::Device device);
+/// The most memory that this process has held at once, in bytes.
+int64_t peak_memory_bytes(c10::Device device);
+/// The cores that this process may use.
+int64_t available_cores();
+/// Waits for the work that the device has been given.
+void synchronize(c10::Device device);
+
+/// While it lives, LibTorch uses `threads` threads, and each flushes denormals: they appear late in training, and slow
+/// a core badly.
+class ThreadScope {
+ public:
+  explicit ThreadScope(int64_t threads);
+  ~ThreadScope();
+  ThreadScope(const ThreadScope&) = delete;
+  ThreadScope& operator=(const ThreadScope&) = delete;
+
+ private:
+  int previous_threads_;
+  bool was_flushing_;
+};
+
+}  // namespace abrupt

@@ -1,0 +1,79 @@
+#include "ops/block.hpp"
+
+#include <ATen/TensorOperators.h>
+#include <ATen/ops/gelu.h>
+#include <ATen/ops/layer_norm.h>
+#include <ATen/ops/linear.h>
+#include <ATen/ops/ones.h>
+
+#include <cmath>
+#include <limits>
+
+namespace abrupt::ops {
+namespace {
+
+at::Tensor product(const at::Tensor& left, const at::Tensor& right, Precision precision) {
+  if (precision == Precision::fp32) return left.matmul(right);
+  return left.to(at::kBFloat16).matmul(right.to(at::kBFloat16)).to(left.scalar_type());
+}
+
+at::Tensor activate(const at::Tensor& input, Activation activation) {
+  if (activation == Activation::relu) return input.relu();
+  return at::gelu(input, activation == Activation::gelu ? "none" : "tanh");
+}
+
+at::Tensor attention(const at::Tensor& input, const BlockWeights& weights, const BlockForm& form, Precision precision,
+                     const Tap& tap) {
+  const auto by_head = [&](std::string_view hook, const Affine& map) {  // [batch, head, position, head width]
+    return tap(hook, linear(input, map, precision).unflatten(-1, {form.heads, -1})).transpose(1, 2);
+  };
+  const auto query = by_head("attn.hook_q", weights.query);
+  const auto key = by_head("attn.hook_k", weights.key);
+  const auto value = by_head("attn.hook_v", weights.value);
+
+  auto scores = product(query, key.mT(), precision) / std::sqrt(query.size(-1));
+  if (form.causal) {
+    const auto future = at::ones({input.size(1), input.size(1)}, input.options().dtype(at::kBool)).triu(1);
+    scores = scores.masked_fill(future, -std::numeric_limits<double>::infinity());
+  }
+  const auto pattern = tap("attn.hook_pattern", tap("attn.hook_attn_scores", scores).softmax(-1));
+  const auto mixed = tap("attn.hook_z", product(pattern, value, precision).transpose(1, 2));
+  return tap("hook_attn_out", linear(mixed.flatten(2), weights.attention_output, precision));
+}
+
+at::Tensor mlp(const at::Tensor& input, const BlockWeights& weights, const BlockForm& form, Precision precision,
+               const Tap& tap) {
+  const auto pre = tap("mlp.hook_pre", linear(input, weights.mlp_input, precision));
+  const auto post = tap("mlp.hook_post", activate(pre, form.activation));
+  return tap("hook_mlp_out", linear(post, weights.mlp_output, precision));
+}
+
+}  // namespace
+
+at::Tensor linear(const at::Tensor& input, const Affine& weights, Precision precision) {
+  if (precision == Precision::fp32) return at::linear(input, weights.weight, weights.bias);
+  const auto output = product(input, weights.weight.t(), precision);
+  return weights.bias.defined() ? output + weights.bias : output;
+}
+
+at::Tensor normalize(const at::Tensor& input, const Affine& weights, const BlockForm& form) {
+  if (form.norm == NormKind::layer_norm) {
+    return at::layer_norm(input, {input.size(-1)}, weights.weight, weights.bias, form.norm_epsilon);
+  }
+  return input * (input.square().mean(-1, true) + form.norm_epsilon).rsqrt() * weights.weight;
+}
+
+at::Tensor block(const at::Tensor& input, const BlockWeights& weights, const BlockForm& form, Precision precision,
+                 const Tap& tap) {
+  const Tap see = tap ? tap : [](std::string_view, const at::Tensor& activation) { return activation; };
+  if (form.norm_place == NormPlace::pre) {
+    const auto attended = attention(normalize(input, weights.attention_norm, form), weights, form, precision, see);
+    const auto middle = see("hook_resid_mid", input + attended);
+    return middle + mlp(normalize(middle, weights.mlp_norm, form), weights, form, precision, see);
+  }
+  const auto sum = see("hook_resid_mid", input + attention(input, weights, form, precision, see));
+  const auto middle = normalize(sum, weights.attention_norm, form);
+  return normalize(see("hook_resid_post", middle + mlp(middle, weights, form, precision, see)), weights.mlp_norm, form);
+}
+
+}  // namespace abrupt::ops

@@ -1,0 +1,10 @@
+include(GoogleTest)
+
+file(GLOB test_sources CONFIGURE_DEPENDS */*_test.cpp)
+add_executable(abrupt_tests ${test_sources})
+abrupt_configure(abrupt_tests <gtest/gtest.h>)
+target_include_directories(abrupt_tests PRIVATE .)
+target_compile_definitions(abrupt_tests PRIVATE ABRUPT_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+target_compile_options(abrupt_tests PRIVATE -O0)  # the library does the arithmetic; this halves the tests' build
+target_link_libraries(abrupt_tests PRIVATE abrupt Eigen3::Eigen GTest::gtest_main)
+add_test(NAME unit COMMAND abrupt_tests)
