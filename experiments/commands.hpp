@@ -1,0 +1,80 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "abrupt/experiment/experiment.hpp"
+
+/// The subcommands. `cli.cpp` fills their arguments; each `run` returns the exit status.
+namespace abrupt::command {
+
+enum Status { success = 0, failure = 1, bad_input = 2, interrupted = 130 };
+
+struct Context {
+  const Registry& registry;
+  bool json = false;  ///< whether results are printed as JSON
+};
+
+struct Train {
+  std::string config;
+  std::string out;
+  bool resume = false;
+  Overrides overrides;
+};
+Status run(const Train& arguments, const Context& context);
+
+struct Resume {
+  std::string run;
+  std::optional<int64_t> steps;
+};
+Status run(const Resume& arguments, const Context& context);
+
+struct Eval {
+  std::string run;
+  std::optional<int64_t> step;
+  std::string split = "held_out";
+  Overrides overrides;
+  std::string interventions;
+  std::vector<std::string> record;
+  std::string out;
+};
+Status run(const Eval& arguments, const Context& context);
+
+struct TrainingBatch {
+  std::string run;
+  int64_t step = 0;
+  std::string out;
+};
+Status run(const TrainingBatch& arguments, const Context& context);
+
+struct Export {
+  std::string run;
+  std::optional<int64_t> step;
+  std::string out;
+};
+Status run(const Export& arguments, const Context& context);
+
+struct Drops {
+  std::string file;
+  std::string metric = "loss";
+  std::string direction = "down";
+};
+Status run(const Drops& arguments, const Context& context);
+
+struct Report {
+  std::vector<std::string> runs;
+  std::string out;
+};
+Status run(const Report& arguments, const Context& context);
+
+struct Bench {
+  std::string config;
+  int64_t steps = 20;
+  Overrides overrides;
+};
+Status run(const Bench& arguments, const Context& context);
+
+}  // namespace abrupt::command

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <chrono>
+#include <filesystem>
+#include <string>
+
+#include "abrupt/core/json.hpp"
+#include "abrupt/dynamics/drops.hpp"
+#include "commands.hpp"
+
+namespace abrupt::command {
+
+/// Prints a warning to standard error.
+void warn(const std::string& message);
+
+/// Prints an object to standard output: as JSON, or a line a key.
+void print_result(const Json& result, const Context& context);
+
+/// A drop as a sentence.
+std::string describe(const Drop& drop);
+
+/// Progress on standard error, with the time left: a bar on a terminal, else a plain line every few seconds.
+class ProgressBar {
+ public:
+  ProgressBar() = default;
+  ~ProgressBar() { close(); }
+  ProgressBar(const ProgressBar&) = delete;
+  ProgressBar& operator=(const ProgressBar&) = delete;
+
+  void show(int64_t done, int64_t total, const std::string& note);
+  /// Ends the bar's line, so that something else can be printed.
+  void close();
+
+ private:
+  using Clock = std::chrono::steady_clock;
+
+  std::optional<int64_t> first_;
+  Clock::time_point started_, shown_;
+  bool line_is_open_ = false;
+};
+
+}  // namespace abrupt::command

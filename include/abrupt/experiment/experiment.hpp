@@ -1,0 +1,70 @@
+#pragma once
+
+#include <filesystem>
+#include <memory>
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "abrupt/core/json.hpp"
+#include "abrupt/experiment/registry.hpp"
+#include "abrupt/optim/schedule.hpp"
+
+namespace abrupt {
+
+/// That many steps, spaced evenly in the logarithm from 1 to the end of the schedule.
+struct LogSpaced {
+  int64_t count = 1;
+};
+
+/// When something happens, beside the first and the last step: every so many steps, at listed steps, or log-spaced.
+using Cadence = std::variant<int64_t, std::vector<int64_t>, LogSpaced>;
+
+enum class KeepOptimizer { all, last };
+
+struct TrainOptions {
+  int64_t steps = 50000;
+  int64_t batch_size = 256;
+  Cadence eval_every = 100;
+  int64_t eval_size = 1024;
+  Cadence checkpoint_every = 1000;
+  KeepOptimizer keep_optimizer = KeepOptimizer::all;
+  Schedule schedule;
+  std::optional<double> clip_norm;  ///< the largest norm of all gradients together
+  std::vector<std::string> freeze;  ///< components, or patterns of parameter names
+};
+
+/// A whole config. Change it freely: whatever runs it checks it again.
+struct Experiment {
+  uint64_t seed = 0;
+  std::optional<uint64_t> init_seed;  ///< `seed` if empty
+  std::optional<uint64_t> data_seed;  ///< `seed` if empty
+  std::string device = "auto";
+  std::optional<Precision> precision = Precision::fp32;  ///< empty is "auto"
+  Kernels kernels = Kernels::tuned;
+  std::optional<int64_t> threads;  ///< the cores that this process may use if empty
+  Json task;                       ///< JSON, as its keys depend on its type
+  ModelOptions model;
+  Json optimizer;  ///< likewise
+  TrainOptions train;
+  std::optional<std::vector<Watch>> drops;  ///< the task's choice if empty
+  Registry registry;
+};
+
+/// Changes to a config, each `path.to.key=VALUE`. VALUE is JSON, else a string.
+using Overrides = std::vector<std::string>;
+
+Experiment parse_experiment(const Json& config, const Overrides& overrides = {}, const Registry& registry = {});
+Experiment load_experiment(const std::filesystem::path& file, const Overrides& overrides = {},
+                           const Registry& registry = {});
+
+/// The config, checked, with every default filled in.
+Json to_json(const Experiment& experiment);
+
+std::unique_ptr<Task> make_task(const Experiment& experiment);
+
+/// The `train.eval_size` examples of a split on which metrics are taken.
+Batch evaluation_data(const Experiment& experiment, const std::string& split = "held_out");
+
+}  // namespace abrupt

@@ -1,0 +1,13 @@
+#pragma once
+
+#include <filesystem>
+
+#include "abrupt/model/transformer.hpp"
+
+namespace abrupt {
+
+/// Writes a folder that Hugging Face loads as `BertForTokenClassification`. Refuses a folder that holds anything, and
+/// a model that BERT cannot express.
+void export_hugging_face(const Transformer& model, const std::filesystem::path& folder);
+
+}  // namespace abrupt

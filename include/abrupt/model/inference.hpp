@@ -1,0 +1,22 @@
+#pragma once
+
+#include <ATen/core/Tensor.h>
+
+#include <string>
+#include <vector>
+
+#include "abrupt/model/transformer.hpp"
+
+namespace abrupt {
+
+// These take no gradients, and go through the tokens in slices of at most 256 sequences, so a hook is called once a
+// slice. The results are on the model's device.
+
+/// The model's outputs, [batch, position, output].
+at::Tensor predict(const Transformer& model, const at::Tensor& tokens, const Hooks& hooks = {});
+
+/// The activations at the hook points that match `patterns`, after `hooks` have edited them.
+Activations record(const Transformer& model, const at::Tensor& tokens, const std::vector<std::string>& patterns,
+                   const Hooks& hooks = {});
+
+}  // namespace abrupt

@@ -1,0 +1,52 @@
+#pragma once
+
+#include <ATen/core/Tensor.h>
+
+#include <functional>
+#include <map>
+#include <memory>
+#include <span>
+#include <string>
+
+#include "abrupt/core/compute.hpp"
+#include "abrupt/core/fields.hpp"
+#include "abrupt/model/parameter.hpp"
+
+namespace abrupt {
+
+/// What a rule remembers about one parameter. It is checkpointed.
+using RuleState = std::map<std::string, at::Tensor>;
+
+/// One parameter that is being trained.
+struct Slot {
+  Parameter parameter;
+  at::Tensor gradient;  ///< this step's; the rule may overwrite it
+  RuleState state;
+};
+
+struct StepInfo {
+  double learning_rate = 0;  ///< after the schedule
+  int64_t step = 0;          ///< how many updates came before this one
+  Kernels kernels = Kernels::tuned;
+};
+
+/// How weights follow their gradients. A rule keeps all that changes in its slots, so that a run resumes exactly.
+class UpdateRule {
+ public:
+  virtual ~UpdateRule() = default;
+  /// Every tensor that the rule will keep for a parameter, as it is before the first step.
+  virtual RuleState initial_state(const Parameter& /*parameter*/) const { return {}; }
+  /// Changes each slot's `parameter.value` in place. Autograd is off.
+  virtual void update(std::span<Slot> slots, const StepInfo& info) const = 0;
+};
+
+/// What an `optimizer.type` stands for.
+struct RuleType {
+  /// Reads the rule's own keys. `type`, `learning_rate` and `fallback` are read for it.
+  std::function<std::unique_ptr<UpdateRule>(Fields& fields)> make;
+  double default_learning_rate = 1e-3;
+  /// Whether the rule takes only the blocks' matrices, and so always has a fallback.
+  bool matrices_only = false;
+};
+
+}  // namespace abrupt

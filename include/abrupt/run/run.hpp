@@ -1,0 +1,54 @@
+#pragma once
+
+#include <filesystem>
+#include <string>
+#include <vector>
+
+#include "abrupt/core/error.hpp"
+#include "abrupt/experiment/experiment.hpp"
+
+namespace abrupt {
+
+/// A run folder, for reading. Each call reads the files anew, so it can follow a run that is still training.
+class Run {
+ public:
+  /// Only `experiment` and what builds on it (models and data) need the run's types to be in `registry`.
+  explicit Run(std::filesystem::path folder, Registry registry = {}, Warn warn = {});
+
+  const std::filesystem::path& folder() const { return folder_; }
+  const Registry& registry() const { return registry_; }
+  /// The folder's own name.
+  std::string name() const;
+
+  Json config() const;   ///< config.json
+  Json record() const;   ///< run.json
+  Json summary() const;  ///< summary.json
+  Table metrics() const;
+  std::vector<Floor> floors() const;
+  /// The drops of the watched curves, those of the first curve first.
+  std::vector<Drop> drops() const;
+
+  /// The steps that have a checkpoint, in order.
+  std::vector<int64_t> checkpoints() const;
+  /// The last step whose checkpoint is whole. Warns of each damaged one that it passes over.
+  int64_t last_checkpoint() const;
+  /// The last checkpoint at or before `step`, else the first.
+  int64_t checkpoint_before(int64_t step) const;
+  /// The first checkpoint at or after `step`, else the last.
+  int64_t checkpoint_after(int64_t step) const;
+
+  Experiment experiment() const;
+  /// The model of a checkpoint, on the run's device, or on the CPU with a warning if this machine lacks that.
+  Transformer model_at(int64_t step) const;
+  /// The data of the held-out metrics.
+  Batch held_out() const;
+  /// The batch that took the weights from `step` to the next.
+  Batch batch_at(int64_t step) const;
+
+ private:
+  std::filesystem::path folder_;
+  Registry registry_;
+  Warn warn_;
+};
+
+}  // namespace abrupt

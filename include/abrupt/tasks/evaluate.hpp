@@ -1,0 +1,25 @@
+#pragma once
+
+#include "abrupt/core/json.hpp"
+#include "abrupt/model/interventions.hpp"
+#include "abrupt/tasks/task.hpp"
+
+namespace abrupt {
+
+/// The loss of each target, [batch, position], unweighted, on the device of the model's `outputs`.
+at::Tensor target_losses(const at::Tensor& outputs, const Batch& batch);
+
+/// The weighted mean of the targets' losses: what training lowers.
+at::Tensor mean_loss(const at::Tensor& outputs, const Batch& batch);
+
+/// The answers in the model's `outputs`, shaped like the targets: real numbers, or the likeliest classes.
+at::Tensor predictions(const at::Tensor& outputs, Loss loss);
+
+/// `loss`, `loss_GROUP` for each group, the same for `accuracy` under a cross-entropy, and the batch's counts.
+/// The metrics of a group with no member are null.
+Json score(const at::Tensor& outputs, const Batch& batch);
+
+/// The model's `score` on a batch. A `mean` intervention takes its means over that batch.
+Json evaluate(const Transformer& model, const Batch& batch, const Interventions& interventions = {});
+
+}  // namespace abrupt

@@ -1,0 +1,70 @@
+#pragma once
+
+#include <ATen/core/Tensor.h>
+
+#include <map>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "abrupt/core/random.hpp"
+#include "abrupt/dynamics/drops.hpp"
+#include "abrupt/model/options.hpp"
+
+namespace abrupt {
+
+enum class Loss { squared_error, cross_entropy };
+
+/// Sequences and what the model should answer. Every tensor is [batch, position], on the CPU.
+struct Batch {
+  at::Tensor tokens;   ///< int64
+  at::Tensor targets;  ///< fp32 for a squared error, int64 classes for a cross-entropy
+  Loss loss = Loss::squared_error;
+  at::Tensor weights{};                        ///< fp32, each target's share in the loss; undefined: equal shares
+  std::map<std::string, at::Tensor> groups{};  ///< bool; each group gets metrics of its own, such as `loss_NAME`
+  std::map<std::string, int64_t> counts{};     ///< reported beside the metrics as they are
+};
+
+/// What a simple strategy scores, so that a plateau can be named.
+struct Floor {
+  std::string name;
+  std::string metric;
+  double value = 0;
+};
+
+/// A curve in which to look for drops.
+struct Watch {
+  std::string metric = "loss";
+  Direction direction = Direction::down;
+};
+
+struct TaskInfo {
+  Dimensions dimensions;
+  /// The splits, each with its number of examples if it is a finite set. `train` and `held_out` must be there.
+  std::map<std::string, std::optional<int64_t>> splits = {{"train", std::nullopt}, {"held_out", std::nullopt}};
+  std::vector<Floor> floors{};
+  std::vector<Watch> drops = {Watch{}};  ///< the default for a config's `drops`
+};
+
+/// One example to make.
+struct Example {
+  int64_t index;  ///< in a finite split, which of its examples
+  Random random;  ///< the example's own random numbers
+};
+
+/// A source of data. It keeps no state between calls: that is what lets a run resume exactly.
+class Task {
+ public:
+  virtual ~Task() = default;
+  virtual TaskInfo info() const = 0;
+  virtual Batch batch(const std::string& split, std::span<Example> examples) const = 0;
+};
+
+/// The batch that a step trains on. A finite training set is gone through in epochs, each in a new order.
+Batch training_batch(const Task& task, uint64_t data_seed, int64_t step, int64_t size);
+
+/// A fixed sample of a split: its first `size` examples, or all that it has.
+Batch fixed_sample(const Task& task, uint64_t task_seed, const std::string& split, int64_t size);
+
+}  // namespace abrupt

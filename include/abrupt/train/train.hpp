@@ -1,0 +1,40 @@
+#pragma once
+
+#include <filesystem>
+#include <functional>
+#include <optional>
+
+#include "abrupt/core/error.hpp"
+#include "abrupt/run/run.hpp"
+
+namespace abrupt {
+
+struct Progress {
+  int64_t step = 0;
+  int64_t last_step = 0;
+  Json row;  ///< the newest row of metrics
+};
+
+/// How a program follows training. Each member may be empty.
+struct Monitor {
+  std::function<void(const Progress&)> on_progress{};  ///< called after every step
+  Warn on_warning{};
+  std::function<bool()> should_stop{};  ///< asked before every step; true saves and ends the run as `interrupted`
+};
+
+// The returned run's `summary()["status"]` says how training ended: `finished`, `interrupted` or `diverged`.
+
+/// Trains into a new folder. Never overwrites a run.
+Run train(const Experiment& experiment, const std::filesystem::path& folder, const Monitor& monitor = {});
+
+/// Starts the run, goes on with it or finds it finished. Refuses a folder that holds a run of another config.
+Run train_or_resume(const Experiment& experiment, const std::filesystem::path& folder, const Monitor& monitor = {});
+
+/// Goes on from the last whole checkpoint, to `last_step` if given. A longer run keeps the schedule that it had.
+Run resume(const Run& run, std::optional<int64_t> last_step = {}, const Monitor& monitor = {});
+
+/// Times `steps` whole training steps after a few to warm up, and writes nothing. The result holds
+/// `seconds_per_step` (the median), its quartiles, `peak_memory_bytes`, and what ran where.
+Json bench(const Experiment& experiment, int64_t steps);
+
+}  // namespace abrupt

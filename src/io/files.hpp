@@ -1,0 +1,70 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <string>
+#include <string_view>
+
+namespace abrupt {
+
+/// A whole file. Refuses one that cannot be read, or is longer than `limit` bytes.
+std::string read_file(const std::filesystem::path& path, size_t limit);
+
+/// A file being written. Every failure, a full disk too, throws and names the file.
+class OutputFile {
+ public:
+  enum class Mode { replace, append };
+
+  OutputFile(std::filesystem::path path, Mode mode);
+  ~OutputFile();
+  OutputFile(const OutputFile&) = delete;
+  OutputFile& operator=(const OutputFile&) = delete;
+
+  void write(std::string_view bytes);
+  /// Returns once all that was written is on the disk.
+  void sync();
+
+ private:
+  std::filesystem::path path_;
+  int descriptor_;
+};
+
+/// A file or folder that is built beside its place and moved there whole by `commit`. Uncommitted, it is removed.
+class Staged {
+ public:
+  explicit Staged(const std::filesystem::path& destination);
+  ~Staged();
+  Staged(const Staged&) = delete;
+  Staged& operator=(const Staged&) = delete;
+
+  const std::filesystem::path& path() const { return path_; }
+  void commit();
+
+  static constexpr const char* suffix = ".partial";
+
+ private:
+  std::filesystem::path destination_;
+  std::filesystem::path path_;
+};
+
+/// Replaces a file, so that a crash leaves the old one or the new one. Creates its folder.
+void write_file(const std::filesystem::path& path, std::string_view bytes);
+
+/// Creates a folder and its parents. Refuses a place where that cannot be done.
+void create_folder(const std::filesystem::path& path);
+
+/// Keeps other processes out of a folder until it is destroyed, or its process dies.
+class FolderLock {
+ public:
+  explicit FolderLock(const std::filesystem::path& folder);
+  ~FolderLock();
+  FolderLock(const FolderLock&) = delete;
+  FolderLock& operator=(const FolderLock&) = delete;
+
+  static constexpr const char* file_name = ".lock";
+
+ private:
+  int descriptor_;
+};
+
+}  // namespace abrupt
