@@ -1,0 +1,55 @@
+#pragma once
+
+#include <cstddef>
+#include <span>
+#include <vector>
+
+#include "abrupt/dynamics/drops.hpp"
+
+namespace abrupt {
+
+/// A curve at one of its rows. Values are those of a loss: an accuracy is negated.
+struct Knot {
+  size_t row = 0;
+  double time = 0;      ///< steps since the first row
+  double duration = 0;  ///< the steps that it stands for
+  double median = 0;    ///< of the rows around it
+  double level = 0;     ///< of the curve that never rises and is nearest to the medians
+  double jitter = 0;    ///< how far rows lie from the line through their neighbours
+  double wander = 0;    ///< how far the median lies from that of a longer stretch
+};
+
+/// A curve without its noise, spikes and dips, at a few hundred knots whose spacing grows with the row.
+/// It is built from medians, which blur no edge and leave a curve that only falls as it is.
+class Trend {
+ public:
+  /// The curve has three rows or more.
+  Trend(const Curve& curve, Direction direction);
+
+  size_t size() const { return knots_.size(); }
+  const Knot& operator[](size_t index) const { return knots_[index]; }
+  /// The last knot at or before `time`.
+  size_t knot_at(double time) const;
+  /// Linear between knots, constant beyond them.
+  double level_at(double time) const;
+  /// The first knot whose level is at most `level`, else the last.
+  size_t knot_under(double level) const;
+  /// The first row that is at most `level`, searched between the knots on its two sides.
+  size_t row_under(double level) const;
+  double median_at(size_t row) const;
+  /// The median that knots `first` to `last` stay under for this share of their time.
+  double quantile(size_t first, size_t last, double share) const;
+  /// The deviation that noise gives a median on the plateau from `first` to `corner` and after the fall to `end`.
+  double noise(size_t first, size_t corner, size_t end) const;
+  /// The unit to which the values seem rounded.
+  double resolution() const { return resolution_; }
+
+ private:
+  size_t radius(size_t row) const;
+
+  std::vector<double> values_;
+  std::vector<Knot> knots_;
+  double resolution_ = 0;
+};
+
+}  // namespace abrupt
