@@ -4,7 +4,7 @@
 #include <cmath>
 #include <functional>
 #include <queue>
-#include <ranges>
+#include <span>
 #include <utility>
 
 namespace abrupt {
@@ -37,6 +37,14 @@ void fit_levels(std::vector<Knot>& knots) {
   }
 }
 
+double jitter_of(const std::vector<double>& values, size_t first, size_t end) {
+  std::vector<double> distances;
+  for (size_t row = std::max<size_t>(first, 1); row < end; ++row) {
+    distances.push_back(std::abs(values[row] - (values[row - 1] + values[row + 1]) / 2));
+  }
+  return median_of(std::move(distances));
+}
+
 void measure_wander(std::vector<Knot>& knots) {
   for (size_t index = 0; index < knots.size(); ++index) {
     const size_t reach = std::min({index, knots.size() - 1 - index, size_t{24}});
@@ -58,24 +66,19 @@ double resolution_of(const std::vector<double>& values) {
 }  // namespace
 
 Trend::Trend(const Curve& curve, Direction direction) : values_(curve.values), resolution_(resolution_of(values_)) {
-  if (direction == Direction::up) std::ranges::transform(values_, values_.begin(), std::negate{});
+  // The bound keeps the product of a slope and a time finite.
+  for (double& value : values_) value = std::clamp(direction == Direction::up ? -value : value, -1e250, 1e250);
 
+  const auto time = [&](size_t row) { return static_cast<double>(curve.steps[row] - curve.steps[0]); };
   // The very last rows have too few neighbours to tell a fall from an outlier.
   const size_t last = values_.size() - 1 - std::max<size_t>(1, values_.size() / 200);
   for (size_t row = 0, next = 0; row <= last; row = next) {
     next = std::max(row + 1, std::min(row + row / 64, last));
-    std::vector<double> bends;
-    for (size_t near = std::max<size_t>(row, 1); near < next; ++near) {
-      bends.push_back(std::abs(values_[near] - (values_[near - 1] + values_[near + 1]) / 2));
-    }
-    const auto since = [&](size_t from, size_t to) {
-      return static_cast<double>(static_cast<uint64_t>(curve.steps[to]) - static_cast<uint64_t>(curve.steps[from]));
-    };
     knots_.push_back({.row = row,
-                      .time = since(0, row),
-                      .duration = since(knots_.empty() ? 0 : knots_.back().row, next) / 2,
+                      .time = time(row),
+                      .duration = (time(next) - (row == 0 ? 0 : knots_.back().time)) / 2,
                       .median = median_at(row),
-                      .jitter = median_of(std::move(bends))});
+                      .jitter = jitter_of(values_, row, next)});
   }
   fit_levels(knots_);
   measure_wander(knots_);
@@ -131,20 +134,34 @@ double Trend::quantile(size_t first, size_t last, double share) const {
   return stays.back().first;
 }
 
-double Trend::noise(size_t first, size_t corner, size_t end) const {
-  constexpr size_t sample = 48;  // knots on each side: about a doubling of the row
-  std::vector<double> jitters, wanders;
-  for (size_t index = std::max<size_t>(1, corner - std::min(corner, sample)); index < std::min(size(), end + sample);
-       ++index) {
-    if (index >= corner && index <= end) continue;
-    jitters.push_back(knots_[index].jitter);
-    wanders.push_back(knots_[index].wander);
+/// How far levels lie from the line through others well apart: noise that is slow and rides on a slope.
+double Trend::sway(size_t first, size_t last) const {
+  const size_t lag = std::max<size_t>(1, (last - first) / 5);
+  std::vector<double> distances;
+  for (size_t index = first + lag; index + lag <= last; ++index) {
+    const Knot &left = knots_[index - lag], &knot = knots_[index], &right = knots_[index + lag];
+    const double line = std::lerp(left.level, right.level, (knot.time - left.time) / (right.time - left.time));
+    distances.push_back(std::abs(knot.level - line));
   }
-  (void)first;
-  // For normal noise of deviation s the jitter is 0.83 s, the median of n rows has a deviation of 1.25 s / sqrt(n),
-  // and a median distance is 0.67 deviations.
+  return median_of(std::move(distances));
+}
+
+double Trend::noise(size_t first, size_t corner, size_t end) const {
+  // Both sides count, as a short plateau may be quiet by chance. But noise that scales with a loss dies with it.
+  const auto typical = [&](double Knot::* distance) {
+    constexpr size_t sample = 48;  // knots on each side: about a doubling of the row
+    std::vector<double> distances;
+    for (size_t index = std::max(corner, first + sample + 1) - sample; index < corner; ++index)
+      distances.push_back(knots_[index].*distance);
+    const double before = median_of(distances);
+    for (size_t index = end + 1; index < std::min(size(), end + sample); ++index)
+      distances.push_back(knots_[index].*distance);
+    return std::max(0.75 * before, median_of(distances));
+  };
+  // For normal noise the median distance is 2/3 of a deviation, and the median of n rows has 1/sqrt(n) of the jitter.
   const double rows = 2 * std::min(radius(knots_[corner].row), radius(knots_[end].row)) + 1;
-  return 1.5 * std::max(median_of(std::move(jitters)) / std::sqrt(rows), median_of(std::move(wanders)));
+  const size_t recent = std::max(first, knot_at(knots_[corner].time / 2));
+  return 1.5 * std::max({typical(&Knot::jitter) / std::sqrt(rows), typical(&Knot::wander), sway(recent, corner)});
 }
 
 }  // namespace abrupt

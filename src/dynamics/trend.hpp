@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstddef>
-#include <span>
 #include <vector>
 
 #include "abrupt/dynamics/drops.hpp"
@@ -28,6 +27,7 @@ class Trend {
 
   size_t size() const { return knots_.size(); }
   const Knot& operator[](size_t index) const { return knots_[index]; }
+  const Knot& back() const { return knots_.back(); }
   /// The last knot at or before `time`.
   size_t knot_at(double time) const;
   /// Linear between knots, constant beyond them.
@@ -39,13 +39,16 @@ class Trend {
   double median_at(size_t row) const;
   /// The median that knots `first` to `last` stay under for this share of their time.
   double quantile(size_t first, size_t last, double share) const;
-  /// The deviation that noise gives a median on the plateau from `first` to `corner` and after the fall to `end`.
+  /// The deviation that noise gives a median before and after a fall from `corner` to `end`. No knot before `first`
+  /// is used.
   double noise(size_t first, size_t corner, size_t end) const;
   /// The unit to which the values seem rounded.
   double resolution() const { return resolution_; }
 
  private:
+  /// Rows on each side of the median at `row`.
   size_t radius(size_t row) const;
+  double sway(size_t first, size_t last) const;
 
   std::vector<double> values_;
   std::vector<Knot> knots_;
