@@ -1,0 +1,145 @@
+#include "ops/cpu/batch.hpp"
+
+#include <algorithm>
+#include <vector>
+
+#include "ops/cpu/instruction_sets.hpp"
+
+namespace abrupt::ops::cpu {
+namespace {
+
+/// A block with more weights than this is not packed ahead, and threads keep no copies of its gradients.
+constexpr int64_t small_block_floats = 1 << 20;
+/// For all such copies together.
+constexpr int64_t gradient_budget_floats = 16 << 20;
+constexpr int64_t worker_chunk_rows = 96;
+constexpr int64_t team_chunk_rows = 2048;
+
+int64_t weight_count(const Block& block) { return block.width() * (4 * block.width() + 2 * block.mlp_width()); }
+
+/// Sets the block's operands, and returns the memory that holds them.
+Buffer prepare_operands(Block& block, const Plan& plan, bool transposed) {
+  int64_t size = 0;
+  std::array<int64_t, map_count> offsets = {};
+  for (int part = 0; part < map_count; ++part) {
+    const Matrix& weight = block.weights[part].weight;
+    block.operands[part] = {transposed ? weight.transposed() : weight};
+    offsets[part] = size;
+    size += packed_size(block.operands[part].matrix);
+  }
+  if (weight_count(block) > small_block_floats) return nullptr;
+  Buffer memory = allocate(size);
+  Team{std::max(plan.workers.size, plan.team.size)}.split(map_count, 1, [&](int64_t first, int64_t count) {
+    for (int64_t part = first; part < first + count; ++part) {
+      block.operands[part].packed = kernels().pack(block.operands[part].matrix, memory.get() + offsets[part]);
+    }
+  });
+  return memory;
+}
+
+int64_t longest_chunk(const Block& block, const Plan& plan, int64_t sequences) {
+  return divide_up(sequences, plan.chunks) * block.positions;
+}
+
+/// The floats that a `Layout` made from these arguments takes.
+template <class Layout, class... Arguments>
+int64_t size_of(const Arguments&... arguments) {
+  Arena arena;
+  const Layout layout(arena, arguments...);
+  return arena.size();
+}
+
+/// Calls `body(worker, chunk, rows)` for each chunk of the batch.
+template <class Body>
+void each_chunk(const Block& block, const Plan& plan, int64_t sequences, float* saved, bool backward,
+                const Body& body) {
+  const int64_t longest = longest_chunk(block, plan, sequences);
+  const int64_t saved_floats = size_of<Saved>(block, longest);
+  const int64_t scratch_floats = size_of<Scratch>(block, longest, plan.team, backward);
+  const int64_t worker_floats = scratch_floats + (saved != nullptr ? 0 : saved_floats);
+  const Buffer memory = allocate(plan.workers.size * worker_floats);
+  plan.workers.run([&](int64_t worker) {
+    float* own = memory.get() + worker * worker_floats;
+    const Share chunks = share(plan.chunks, plan.workers.size, worker);
+    for (int64_t done = 0; done < chunks.count; ++done) {
+      // Backward starts with what forward wrote last, which may still be in a cache.
+      const int64_t index = chunks.first + (backward ? chunks.count - 1 - done : done);
+      const Share part = share(sequences, plan.chunks, index);
+      const Share rows = {part.first * block.positions, part.count * block.positions};
+      Arena kept(saved != nullptr ? saved + index * saved_floats : own + scratch_floats), scratch(own);
+      body(worker,
+           Chunk{block, plan.team, {kept, block, rows.count}, {scratch, block, rows.count, plan.team, backward}}, rows);
+    }
+  });
+}
+
+/// Calls `body(array, size)` with a reference to the pointer of each gradient that is present.
+template <class Body>
+void each_array(BlockData& gradients, const Body& body) {
+  for (int part = 0; part < part_count; ++part) {
+    auto& [weight, bias] = gradients[part];
+    if (weight.data != nullptr) body(weight.data, weight.rows * weight.columns);
+    if (bias != nullptr) body(bias, part < map_count ? weight.rows : weight.columns);
+  }
+}
+
+}  // namespace
+
+Plan plan_batch(const Block& block, int64_t sequences) {
+  const Team all = Team::for_work(sequences * block.positions * weight_count(block));
+  const bool by_sequence = weight_count(block) <= small_block_floats &&
+                           weight_count(block) * all.size <= gradient_budget_floats && all.kept_busy_by(sequences);
+  const Team workers = by_sequence ? Team{std::min(all.size, sequences)} : Team{};
+  const int64_t rows = by_sequence ? worker_chunk_rows : team_chunk_rows;
+  const int64_t chunk_sequences = std::max<int64_t>(1, (rows + block.positions / 2) / block.positions);
+  const int64_t chunks = std::min(sequences, round_up(divide_up(sequences, chunk_sequences), workers.size));
+  return {chunks, workers, by_sequence ? Team{} : all};
+}
+
+int64_t saved_size(const Block& block, const Plan& plan, int64_t sequences) {
+  return plan.chunks * size_of<Saved>(block, longest_chunk(block, plan, sequences));
+}
+
+void forward(Block block, const Plan& plan, const Matrix& input, const Matrix& output, float* saved) {
+  const Buffer operands = prepare_operands(block, plan, true);
+  each_chunk(block, plan, input.rows / block.positions, saved, false, [&](int64_t, const Chunk& chunk, Share rows) {
+    forward(chunk, input.row_range(rows.first, rows.count), output.row_range(rows.first, rows.count));
+  });
+}
+
+void backward(Block block, const Plan& plan, const Matrix& input, float* saved, const Matrix& gradient,
+              const Matrix& input_gradient, const BlockData& gradients) {
+  const Buffer operands = prepare_operands(block, plan, false);
+
+  // The first worker sums in place. The others sum in a row each of `copies`.
+  std::vector<BlockData> sums(plan.workers.size, gradients);
+  Arena copy;
+  each_array(sums[0], [&](float*, int64_t size) { copy.floats(size); });
+  const Buffer memory = allocate((plan.workers.size - 1) * copy.size());
+  const Matrix copies = {memory.get(), plan.workers.size - 1, copy.size(), copy.size()};
+  plan.workers.run([&](int64_t worker) {
+    Arena own(worker > 0 ? copies.row(worker - 1) : nullptr);
+    each_array(sums[worker], [&](float*& array, int64_t size) {
+      if (worker > 0) array = own.floats(size);
+      plan.team.split(size, cache_line, [&](int64_t first, int64_t count) { std::fill_n(array + first, count, 0.F); });
+    });
+  });
+
+  each_chunk(block, plan, input.rows / block.positions, saved, true,
+             [&](int64_t worker, const Chunk& chunk, Share rows) {
+               backward(chunk, input.row_range(rows.first, rows.count), gradient.row_range(rows.first, rows.count),
+                        input_gradient.row_range(rows.first, rows.count), sums[worker]);
+             });
+
+  if (copies.rows == 0) return;
+  plan.workers.run([&](int64_t worker) {
+    Arena offsets;
+    each_array(sums[0], [&](float* array, int64_t size) {
+      const auto [first, count] = share(size, plan.workers.size, worker, cache_line);
+      kernels().add_rows(copies.column_range(offsets.size() + first, count), array + first);
+      offsets.floats(size);
+    });
+  });
+}
+
+}  // namespace abrupt::ops::cpu

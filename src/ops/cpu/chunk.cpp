@@ -1,0 +1,199 @@
+#include "ops/cpu/chunk.hpp"
+
+#include "ops/cpu/instruction_sets.hpp"
+
+namespace abrupt::ops::cpu {
+namespace {
+
+/// The steps that a block is made of, each with its backward pass, spread over the chunk's team.
+struct Steps : Chunk {
+  const BlockData* sums = nullptr;
+  const KernelTable& table = kernels();
+
+  void map(Part part, const Matrix& input, const Matrix& output, const Matrix& addend = {}) const {
+    multiply(team, output, input, block.operands[part], block.weights[part].bias, addend);
+  }
+
+  void map_backward(Part part, const Matrix& gradient, const Matrix& input_gradient, const Matrix& addend = {}) const {
+    multiply(team, input_gradient, gradient, block.operands[part], nullptr, addend);
+  }
+
+  void add_bias_gradient(Part part, const Matrix& gradient) const {
+    if ((*sums)[part].bias == nullptr) return;
+    team.split(gradient.columns, cache_line, [&](int64_t first, int64_t count) {
+      table.add_rows(gradient.column_range(first, count), (*sums)[part].bias + first);
+    });
+  }
+
+  void add_map_gradients(Part part, const Matrix& input, const Matrix& gradient) const {
+    const Matrix& sum = (*sums)[part].weight;
+    if (sum.data != nullptr) multiply(team, sum, gradient.transposed(), {input}, nullptr, sum);
+    add_bias_gradient(part, gradient);
+  }
+
+  Norm norm(Part part) const {
+    return {block.form.norm == NormKind::layer_norm, static_cast<float>(block.form.norm_epsilon),
+            block.weights[part].weight.data, block.weights[part].bias};
+  }
+
+  void normalize(Part part, const Matrix& input, const Matrix& output, RowScale* scales) const {
+    team.split(input.rows, 1, [&](int64_t first, int64_t count) {
+      table.normalize(norm(part), input.row_range(first, count), output.row_range(first, count), scales + first);
+    });
+  }
+
+  void normalize_backward(Part part, const Matrix& input, const RowScale* scales, const Matrix& gradient,
+                          const Matrix& input_gradient, const Matrix& addend = {}) const {
+    team.split(input.rows, 1, [&](int64_t first, int64_t count) {
+      table.normalize_backward(norm(part), input.row_range(first, count), scales + first,
+                               gradient.row_range(first, count), addend.row_range(first, count),
+                               input_gradient.row_range(first, count));
+    });
+    add_bias_gradient(part, gradient);
+    if ((*sums)[part].weight.data == nullptr) return;
+    team.split(input.columns, cache_line, [&](int64_t first, int64_t count) {
+      table.add_norm_weight_gradient(input.column_range(first, count), scales, gradient.column_range(first, count),
+                                     (*sums)[part].weight.data + first);
+    });
+  }
+
+  /// Head `index`, counting through the sequences, of all those in `heads`.
+  Head head(const Head& heads, int64_t index) const {
+    const int64_t width = block.width() / block.form.heads;
+    const int64_t row = index / block.form.heads * block.positions, column = index % block.form.heads * width;
+    const auto part = [&](const Matrix& all) {
+      return all.row_range(row, block.positions).column_range(column, width);
+    };
+    return {part(heads.query), part(heads.key), part(heads.value), part(heads.mixed)};
+  }
+
+  /// Calls `body(index, pattern, scratch)` for each head of each sequence.
+  template <class Body>
+  void each_head(const Body& body) const {
+    const int64_t pattern_size = table.pattern_size(block.positions);
+    team.run([&](int64_t member) {
+      const auto [first, count] = share(saved.middle.rows / block.positions * block.form.heads, team.size, member);
+      for (int64_t index = first; index < first + count; ++index) {
+        body(index, saved.patterns + index * pattern_size, scratch.attention.row(member));
+      }
+    });
+  }
+
+  void attention(const Matrix& input, const Matrix& output, const Matrix& residual) const {
+    map(query, input, saved.heads.query);
+    map(key, input, saved.heads.key);
+    map(value, input, saved.heads.value);
+    each_head([&](int64_t index, float* pattern, float* memory) {
+      table.attend(head(saved.heads, index), block.form.causal, pattern, memory);
+    });
+    map(attention_output, saved.heads.mixed, output, residual);
+  }
+
+  void attention_backward(const Matrix& input, const Matrix& gradient, const Matrix& input_gradient,
+                          const Matrix& addend) const {
+    const Head& gradients = scratch.head_gradients;
+    add_map_gradients(attention_output, saved.heads.mixed, gradient);
+    map_backward(attention_output, gradient, gradients.mixed);
+    each_head([&](int64_t index, float* pattern, float* memory) {
+      table.attend_backward(head(saved.heads, index), block.form.causal, pattern, head(gradients, index), memory);
+    });
+    map_backward(query, gradients.query, input_gradient, addend);
+    add_map_gradients(query, input, gradients.query);
+    map_backward(key, gradients.key, input_gradient, input_gradient);
+    add_map_gradients(key, input, gradients.key);
+    map_backward(value, gradients.value, input_gradient, input_gradient);
+    add_map_gradients(value, input, gradients.value);
+  }
+
+  void mlp(const Matrix& input, const Matrix& output, const Matrix& residual) const {
+    map(mlp_input, input, saved.hidden);
+    team.split(input.rows, 1, [&](int64_t first, int64_t count) {
+      table.activate(block.form.activation, saved.hidden.row_range(first, count),
+                     scratch.activated.row_range(first, count));
+    });
+    map(mlp_output, scratch.activated, output, residual);
+  }
+
+  void mlp_backward(const Matrix& input, const Matrix& gradient, const Matrix& input_gradient,
+                    const Matrix& addend) const {
+    map_backward(mlp_output, gradient, scratch.hidden_gradient);
+    team.split(input.rows, 1, [&](int64_t first, int64_t count) {
+      table.activate_backward(block.form.activation, saved.hidden.row_range(first, count),
+                              scratch.activated.row_range(first, count),
+                              scratch.hidden_gradient.row_range(first, count));
+    });
+    add_map_gradients(mlp_output, scratch.activated, gradient);
+    add_map_gradients(mlp_input, input, scratch.hidden_gradient);
+    map_backward(mlp_input, scratch.hidden_gradient, input_gradient, addend);
+  }
+
+  /// Half a block: a branch, with its norm and its residual sum.
+  template <auto Branch>
+  void half(Part part, const Saved::AtNorm& at_norm, const Matrix& input, const Matrix& output) const {
+    if (block.form.norm_place == NormPlace::pre) {
+      normalize(part, input, at_norm.state, at_norm.scales);
+      (this->*Branch)(at_norm.state, output, input);
+    } else {
+      (this->*Branch)(input, at_norm.state, input);
+      normalize(part, at_norm.state, output, at_norm.scales);
+    }
+  }
+
+  template <auto BranchBackward>
+  void half_backward(Part part, const Saved::AtNorm& at_norm, const Matrix& input, const Matrix& gradient,
+                     const Matrix& input_gradient) const {
+    if (block.form.norm_place == NormPlace::pre) {
+      (this->*BranchBackward)(at_norm.state, gradient, scratch.norm_gradient, {});
+      normalize_backward(part, input, at_norm.scales, scratch.norm_gradient, input_gradient, gradient);
+    } else {
+      normalize_backward(part, at_norm.state, at_norm.scales, gradient, scratch.norm_gradient);
+      (this->*BranchBackward)(input, scratch.norm_gradient, input_gradient, scratch.norm_gradient);
+    }
+  }
+};
+
+Head place_heads(Arena& arena, int64_t rows, int64_t width) {
+  return {arena.matrix(rows, width), arena.matrix(rows, width), arena.matrix(rows, width), arena.matrix(rows, width)};
+}
+
+Saved::AtNorm place_norm(Arena& arena, int64_t rows, int64_t width) {
+  return {arena.matrix(rows, width), reinterpret_cast<RowScale*>(arena.floats(2 * rows))};
+}
+
+}  // namespace
+
+Saved::Saved(Arena& arena, const Block& block, int64_t rows)
+    : heads(place_heads(arena, rows, block.width())),
+      patterns(arena.floats(rows / block.positions * block.form.heads * kernels().pattern_size(block.positions))),
+      first_norm(place_norm(arena, rows, block.width())),
+      middle(arena.matrix(rows, block.width())),
+      hidden(arena.matrix(rows, block.mlp_width())),
+      second_norm(place_norm(arena, rows, block.width())) {}
+
+Scratch::Scratch(Arena& arena, const Block& block, int64_t rows, Team team, bool backward)
+    : attention(arena.matrix(team.size, (block.positions + block.width() / block.form.heads) * kernels().panel_width)),
+      activated(arena.matrix(rows, block.mlp_width())) {
+  if (!backward) return;
+  hidden_gradient = arena.matrix(rows, block.mlp_width());
+  middle_gradient = arena.matrix(rows, block.width());
+  norm_gradient = arena.matrix(rows, block.width());
+  head_gradients = place_heads(arena, rows, block.width());
+}
+
+void forward(const Chunk& chunk, const Matrix& input, const Matrix& output) {
+  const Steps steps = {chunk};
+  steps.half<&Steps::attention>(attention_norm, chunk.saved.first_norm, input, chunk.saved.middle);
+  steps.half<&Steps::mlp>(mlp_norm, chunk.saved.second_norm, chunk.saved.middle, output);
+}
+
+void backward(const Chunk& chunk, const Matrix& input, const Matrix& gradient, const Matrix& input_gradient,
+              const BlockData& sums) {
+  const Steps steps = {chunk, &sums};
+  const Matrix& middle_gradient = chunk.scratch.middle_gradient;
+  steps.half_backward<&Steps::mlp_backward>(mlp_norm, chunk.saved.second_norm, chunk.saved.middle, gradient,
+                                            middle_gradient);
+  steps.half_backward<&Steps::attention_backward>(attention_norm, chunk.saved.first_norm, input, middle_gradient,
+                                                  input_gradient);
+}
+
+}  // namespace abrupt::ops::cpu

@@ -1,0 +1,75 @@
+#pragma once
+
+#include <array>
+
+#include "ops/cpu/product.hpp"
+
+// A block's forward and backward pass on a chunk: a few whole sequences, as the rows of a matrix.
+
+namespace abrupt::ops::cpu {
+
+/// The parts of a block that have weights, with the linear maps first.
+enum Part { query, key, value, attention_output, mlp_input, mlp_output, attention_norm, mlp_norm };
+constexpr int map_count = 6;
+constexpr int part_count = 8;
+
+/// The weights of one part, or their gradients: [outputs, inputs] for a map, one row for a norm. Either may be absent.
+struct PartData {
+  Matrix weight;
+  float* bias = nullptr;
+};
+using BlockData = std::array<PartData, part_count>;
+
+struct Block {
+  BlockForm form;
+  int64_t positions = 0;
+  BlockData weights;
+  /// The maps' weights as the pass in hand multiplies by them: transposed going forward.
+  std::array<Operand, map_count> operands = {};
+
+  int64_t width() const { return weights[mlp_input].weight.columns; }
+  int64_t mlp_width() const { return weights[mlp_input].weight.rows; }
+};
+
+/// What the forward pass leaves for the backward pass. The activation's output is cheaper to compute again.
+struct Saved {
+  Saved(Arena& arena, const Block& block, int64_t rows);
+
+  /// A norm's input in a post-norm block, its output in a pre-norm block.
+  struct AtNorm {
+    Matrix state;
+    RowScale* scales;
+  };
+
+  Head heads;  ///< side by side
+  float* patterns;
+  AtNorm first_norm;
+  Matrix middle;  ///< between attention and the MLP
+  Matrix hidden;  ///< the activation's input
+  AtNorm second_norm;
+};
+
+/// What either pass needs only while it runs.
+struct Scratch {
+  Scratch(Arena& arena, const Block& block, int64_t rows, Team team, bool backward);
+
+  Matrix attention;  ///< a row for each member of the team
+  Matrix activated;
+  Matrix hidden_gradient, middle_gradient, norm_gradient;
+  Head head_gradients;
+};
+
+struct Chunk {
+  const Block& block;
+  Team team;
+  Saved saved;
+  Scratch scratch;
+};
+
+void forward(const Chunk& chunk, const Matrix& input, const Matrix& output);
+
+/// Writes `input_gradient`, and adds to those of `sums` that are present.
+void backward(const Chunk& chunk, const Matrix& input, const Matrix& gradient, const Matrix& input_gradient,
+              const BlockData& sums);
+
+}  // namespace abrupt::ops::cpu

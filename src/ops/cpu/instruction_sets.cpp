@@ -1,0 +1,45 @@
+#include "ops/cpu/instruction_sets.hpp"
+
+#include <cstdlib>
+#include <string>
+
+#include "abrupt/core/error.hpp"
+
+namespace abrupt::ops::cpu {
+namespace {
+
+const KernelTable* requested_kernels() {
+  const char* requested = std::getenv("ABRUPT_INSTRUCTION_SET");
+  std::string names;
+  for (const KernelTable* table : supported_kernels()) {
+    if (requested == nullptr || *requested == '\0' || std::string(requested) == table->name) return table;
+    names += std::string(names.empty() ? "" : ", ") + table->name;
+  }
+  throw InputError("ABRUPT_INSTRUCTION_SET is \"", requested, "\", but this processor runs only: ", names);
+}
+
+const KernelTable*& current_kernels() {
+  static const KernelTable* table = requested_kernels();
+  return table;
+}
+
+}  // namespace
+
+std::vector<const KernelTable*> supported_kernels() {
+  std::vector<const KernelTable*> tables;
+#ifdef ABRUPT_X86_KERNELS
+  if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl") &&
+      __builtin_cpu_supports("avx512bw")) {
+    tables.push_back(&avx512_kernels);
+  }
+  if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) tables.push_back(&avx2_kernels);
+#endif
+  tables.push_back(&portable_kernels);
+  return tables;
+}
+
+const KernelTable& kernels() { return *current_kernels(); }
+
+void use_kernels(const KernelTable& table) { current_kernels() = &table; }
+
+}  // namespace abrupt::ops::cpu

@@ -1,0 +1,104 @@
+#pragma once
+
+#include <cstdint>
+
+#include "abrupt/ops/block_form.hpp"
+
+// The innermost loops, over raw pointers and on one thread. simd/ writes them once, and the build compiles them for
+// each instruction set. Functions in this header are always inlined, so that the linker cannot hand the AVX-512 copy
+// of one to code that runs on another processor.
+
+namespace abrupt::ops::cpu {
+
+/// A view of floats: entry (i, j) is `data[i * stride + j * step]`. Only a product's operands may have a step but 1.
+struct Matrix {
+  float* data = nullptr;
+  int64_t rows = 0;
+  int64_t columns = 0;
+  int64_t stride = 0;
+  int64_t step = 1;
+
+  [[gnu::always_inline]] float* row(int64_t index) const { return data + index * stride; }
+  [[gnu::always_inline]] Matrix transposed() const { return {data, columns, rows, step, stride}; }
+  /// Part of an absent matrix is absent too.
+  [[gnu::always_inline]] Matrix row_range(int64_t first, int64_t count) const {
+    return {data != nullptr ? row(first) : nullptr, count, columns, stride, step};
+  }
+  [[gnu::always_inline]] Matrix column_range(int64_t first, int64_t count) const {
+    return transposed().row_range(first, count).transposed();
+  }
+};
+
+/// A product's right operand, in panels of w = `panel_width` columns: entry (i, j) is
+/// `data[j / w * panel_stride + i * stride + j % w]`. A row-major matrix is one whose `panel_stride` is w.
+struct Panels {
+  const float* data = nullptr;
+  int64_t stride = 0;
+  int64_t panel_stride = 0;
+};
+
+/// output = left × right + bias + addend. The last two may be absent, and the addend may be the output.
+struct Product {
+  Matrix output;
+  Matrix left;
+  Panels right;
+  const float* bias = nullptr;
+  Matrix addend = {};
+};
+
+struct Norm {
+  bool centred = true;  ///< LayerNorm, or else RMSNorm
+  float epsilon = 0;
+  const float* weight = nullptr;
+  const float* bias = nullptr;  ///< may be absent
+};
+
+/// What a norm measured in one row.
+struct RowScale {
+  float mean;
+  float inverse_deviation;
+};
+
+/// One head on one sequence, or the gradients of that. Each is [position, head width].
+struct Head {
+  Matrix query, key, value, mixed;
+};
+
+/// The scalars of an Adam step, with the bias corrections folded in.
+struct AdamRates {
+  float mean_rate, square_decay, square_rate, deviation_scale, epsilon, step_size;
+};
+
+struct KernelTable {
+  const char* name;
+  int64_t panel_width;
+
+  /// Copies a matrix, or a transposed view, into contiguous panels with zeros after its last column.
+  Panels (*pack)(const Matrix& source, float* panels);
+  void (*multiply)(const Product& product);
+  /// Adds the rows of `input` to `sums`.
+  void (*add_rows)(const Matrix& input, float* sums);
+
+  void (*activate)(Activation activation, const Matrix& input, const Matrix& output);
+  /// Writes the output again, and takes `gradient` from that of the output to that of the input.
+  void (*activate_backward)(Activation activation, const Matrix& input, const Matrix& output, const Matrix& gradient);
+
+  void (*normalize)(const Norm& norm, const Matrix& input, const Matrix& output, RowScale* scales);
+  /// input_gradient = what `gradient` contributes + addend, which may be absent.
+  void (*normalize_backward)(const Norm& norm, const Matrix& input, const RowScale* scales, const Matrix& gradient,
+                             const Matrix& addend, const Matrix& input_gradient);
+  void (*add_norm_weight_gradient)(const Matrix& input, const RowScale* scales, const Matrix& gradient, float* sums);
+
+  /// The floats in one head's attention pattern.
+  int64_t (*pattern_size)(int64_t positions);
+  /// Both take (positions + head width) × panel_width floats of scratch.
+  void (*attend)(const Head& head, bool causal, float* pattern, float* scratch);
+  void (*attend_backward)(const Head& head, bool causal, float* pattern, const Head& gradient, float* scratch);
+
+  void (*adam)(const AdamRates& rates, int64_t count, float* weight, const float* gradient, float* mean,
+               float* mean_square);
+};
+
+extern const KernelTable avx512_kernels, avx2_kernels, portable_kernels;
+
+}  // namespace abrupt::ops::cpu

@@ -1,0 +1,22 @@
+#pragma once
+
+#include "ops/cpu/buffer.hpp"
+#include "ops/cpu/team.hpp"
+
+namespace abrupt::ops::cpu {
+
+/// The right operand of a product, which may be a transposed view. One that is used again and again is packed ahead.
+struct Operand {
+  Matrix matrix;
+  Panels packed = {};
+};
+
+/// The floats that packing this matrix takes.
+int64_t packed_size(const Matrix& matrix);
+
+/// output = left × right + bias + addend, for any sizes. The last two may be absent; the addend may be the output.
+/// The result has the same bits for any team, and whether or not `right` was packed.
+void multiply(Team team, const Matrix& output, const Matrix& left, const Operand& right, const float* bias = nullptr,
+              const Matrix& addend = {});
+
+}  // namespace abrupt::ops::cpu

@@ -1,0 +1,66 @@
+#pragma once
+
+#include "ops/cpu/kernels.hpp"
+#include "ops/cpu/simd/vector.hpp"
+
+namespace abrupt::ops::cpu {
+namespace {
+
+struct Activated {
+  Vector value;
+  Vector slope;
+};
+
+/// x Φ(x) = max(x, 0) − |x| Φ(−|x|). The polynomials are minimax fits on [0, 6] that put the value and the slope
+/// within 2.2e-7 of the truth; beyond 6 the tail is under 1e-9.
+inline Activated gelu(Vector x) {
+  const Vector size = min(abs(x), splat(6));
+  const Vector tail = exp2(polynomial(size, -1.F, -1.15112185F, -0.459041511F, -0.0530276839F, 0.00782352476F,
+                                      -0.000689350701F, 2.38630754e-05F));
+  const Vector left_slope = tail * polynomial(size, 1.F, -0.797903999F, -0.636369215F, -0.11006144F, 0.02118246F,
+                                              -0.00193024386F, -7.47889696e-05F, 2.33324855e-05F);
+  return {fma(-size, tail, max(Vector{}, x)), x > 0 ? 1 - left_slope : left_slope};
+}
+
+/// x (1 + tanh u) / 2 = x sigmoid(2u), with u = √(2/π) (x + 0.044715 x³).
+inline Activated gelu_tanh(Vector x) {
+  constexpr float linear = 2 * 0.797884561F, cubic = linear * 0.044715F;
+  const Vector square = x * x;
+  const Vector odds = exp2(min(splat(80), x * polynomial(square, -linear * log2_e, -cubic * log2_e)));
+  const Vector gate = 1 / (1 + odds);
+  const Vector value = x * gate;
+  return {value, fma(value * (odds * gate), polynomial(square, linear, 3 * cubic), gate)};
+}
+
+inline Activated relu(Vector x) { return {max(Vector{}, x), x > 0 ? splat(1) : Vector{}}; }
+
+/// Calls `use(row, column, lane count, activated)` over all of `input`.
+[[gnu::always_inline]] inline void each_activated(Activation activation, const Matrix input, const auto& use) {
+  const auto apply = [&]<Activated (*Function)(Vector)>() __attribute__((always_inline)) {
+    for (int64_t row = 0; row < input.rows; ++row) {
+      each_vector(input.columns, [&](int64_t column, auto count) {
+        use(row, column, count, Function(load(input.row(row) + column, count)));
+      });
+    }
+  };
+  if (activation == Activation::gelu) apply.template operator()<gelu>();
+  if (activation == Activation::gelu_tanh) apply.template operator()<gelu_tanh>();
+  if (activation == Activation::relu) apply.template operator()<relu>();
+}
+
+[[gnu::flatten]] inline void activate(Activation activation, const Matrix& input, const Matrix& output) {
+  each_activated(activation, input, [=](int64_t row, int64_t column, auto count, const Activated& activated) {
+    store(output.row(row) + column, activated.value, count);
+  });
+}
+
+[[gnu::flatten]] inline void activate_backward(Activation activation, const Matrix& input, const Matrix& output,
+                                               const Matrix& gradient) {
+  each_activated(activation, input, [=](int64_t row, int64_t column, auto count, const Activated& activated) {
+    store(output.row(row) + column, activated.value, count);
+    store(gradient.row(row) + column, load(gradient.row(row) + column, count) * activated.slope, count);
+  });
+}
+
+}  // namespace
+}  // namespace abrupt::ops::cpu

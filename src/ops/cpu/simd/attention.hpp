@@ -1,0 +1,105 @@
+#pragma once
+
+#include "ops/cpu/simd/product.hpp"
+
+// Scores are kept as [key, query], with the queries across the lanes, so a softmax never sums across a vector.
+// Queries go a panel at a time, which keeps a long sequence in cache and lets a causal head skip later keys.
+
+namespace abrupt::ops::cpu {
+namespace {
+
+inline int64_t pattern_stride(int64_t positions) { return smaller(round_up(positions, lanes), panel_width); }
+
+inline int64_t pattern_size(int64_t positions) {
+  return positions * (positions < panel_width ? pattern_stride(positions) : round_up(positions, panel_width));
+}
+
+/// The pattern of the panel of queries that starts at `first`: [the keys that they see, query].
+inline Matrix pattern_panel(float* pattern, int64_t positions, int64_t first, bool causal) {
+  const int64_t queries = smaller(panel_width, positions - first);
+  return {pattern + first * positions, causal ? first + queries : positions, queries, pattern_stride(positions)};
+}
+
+/// output[key, query] = keys[key] · queries[query], and zero up to the end of the last vector.
+inline void dot_products(const Matrix& keys, const Matrix& queries, Matrix output, float* scratch) {
+  copy_transposed(queries, scratch, output.stride);
+  output.columns = round_up(output.columns, lanes);
+  multiply({output, keys, {scratch, output.stride, 0}});
+}
+
+inline float score_scale(const Head& head) { return 1 / __builtin_sqrtf(static_cast<float>(head.query.columns)); }
+
+inline void hide_future(const Matrix scores, int64_t first_query) {
+  for (int64_t key = first_query + 1; key < scores.rows; ++key) {
+    for (int64_t query = 0; query < key - first_query; query += lanes) {
+      float* entries = scores.row(key) + query;
+      const auto earlier = lane_indices() < static_cast<int>(key - first_query - query);
+      store(entries, earlier ? splat(-__builtin_inff()) : load(entries));
+    }
+  }
+}
+
+/// The softmax of each column of `scale` × `scores`, in place.
+inline void softmax(const Matrix scores, float scale) {
+  for (int64_t query = 0; query < scores.columns; query += lanes) {
+    const auto at = [&](int64_t key) { return scores.row(key) + query; };
+    Vector top = load(at(0));
+    for (int64_t key = scores.rows % 2; key < scores.rows; key += 2)
+      top = max(top, max(load(at(key)), load(at(key + 1))));
+    Vector sum = {};
+    for (int64_t key = 0; key < scores.rows; ++key) {
+      const Vector weight = exp2((load(at(key)) - top) * (scale * log2_e));
+      store(at(key), weight);
+      sum += weight;
+    }
+    const Vector inverse = 1 / sum;
+    for (int64_t key = 0; key < scores.rows; ++key) store(at(key), load(at(key)) * inverse);
+  }
+}
+
+/// Takes `gradient` from that of the pattern to that of the unscaled scores.
+inline void softmax_backward(const Matrix pattern, float scale, const Matrix gradient) {
+  for (int64_t query = 0; query < pattern.columns; query += lanes) {
+    Vector mean = {};
+    for (int64_t key = 0; key < pattern.rows; ++key) {
+      mean = fma(load(pattern.row(key) + query), load(gradient.row(key) + query), mean);
+    }
+    for (int64_t key = 0; key < pattern.rows; ++key) {
+      float* entries = gradient.row(key) + query;
+      store(entries, (load(entries) - mean) * (load(pattern.row(key) + query) * scale));
+    }
+  }
+}
+
+inline void attend(const Head& head, bool causal, float* pattern, float* scratch) {
+  const int64_t positions = head.query.rows;
+  for (int64_t first = 0; first < positions; first += panel_width) {
+    const Matrix panel = pattern_panel(pattern, positions, first, causal);
+    dot_products(head.key.row_range(0, panel.rows), head.query.row_range(first, panel.columns), panel, scratch);
+    if (causal) hide_future(panel, first);
+    softmax(panel, score_scale(head));
+    multiply({head.mixed.row_range(first, panel.columns), panel.transposed(), as_panels(head.value)});
+  }
+}
+
+inline void attend_backward(const Head& head, bool causal, float* pattern, const Head& gradient, float* scratch) {
+  const int64_t positions = head.query.rows;
+  // The last queries see every key, so they go first and write the gradients that the others add to.
+  const int64_t last = (positions - 1) / panel_width * panel_width;
+  for (int64_t first = last; first >= 0; first -= panel_width) {
+    const Matrix panel = pattern_panel(pattern, positions, first, causal);
+    const auto queries = [&](const Matrix& matrix) { return matrix.row_range(first, panel.columns); };
+    const auto keys = [&](const Matrix& matrix) { return matrix.row_range(0, panel.rows); };
+    const auto so_far = [&](const Matrix& matrix) { return first == last ? Matrix{} : matrix; };
+    const Matrix scores = {scratch + head.query.columns * panel_width, panel.rows, panel.columns, panel.stride};
+
+    dot_products(keys(head.value), queries(gradient.mixed), scores, scratch);
+    multiply({keys(gradient.value), panel, as_panels(queries(gradient.mixed)), nullptr, so_far(gradient.value)});
+    softmax_backward(panel, score_scale(head), scores);
+    multiply({queries(gradient.query), scores.transposed(), as_panels(head.key)});
+    multiply({keys(gradient.key), scores, as_panels(queries(head.query)), nullptr, so_far(gradient.key)});
+  }
+}
+
+}  // namespace
+}  // namespace abrupt::ops::cpu

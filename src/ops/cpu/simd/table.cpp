@@ -1,0 +1,28 @@
+// Compiled once for each instruction set: see kernels.cmake.
+#include "ops/cpu/kernels.hpp"
+#include "ops/cpu/simd/activation.hpp"
+#include "ops/cpu/simd/adam.hpp"
+#include "ops/cpu/simd/attention.hpp"
+#include "ops/cpu/simd/norm.hpp"
+#include "ops/cpu/simd/product.hpp"
+
+namespace abrupt::ops::cpu {
+
+const KernelTable ABRUPT_TABLE = {
+    .name = ABRUPT_TABLE_NAME,
+    .panel_width = panel_width,
+    .pack = pack,
+    .multiply = multiply,
+    .add_rows = add_rows,
+    .activate = activate,
+    .activate_backward = activate_backward,
+    .normalize = normalize,
+    .normalize_backward = normalize_backward,
+    .add_norm_weight_gradient = add_norm_weight_gradient,
+    .pattern_size = pattern_size,
+    .attend = attend,
+    .attend_backward = attend_backward,
+    .adam = adam,
+};
+
+}  // namespace abrupt::ops::cpu

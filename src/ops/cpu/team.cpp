@@ -1,0 +1,67 @@
+#include "ops/cpu/team.hpp"
+
+#include <ATen/Parallel.h>
+
+#include <algorithm>
+
+#include "ops/cpu/buffer.hpp"
+
+#if defined(__SSE2__)
+#include <xmmintrin.h>
+#endif
+
+namespace abrupt::ops::cpu {
+namespace {
+
+/// Denormals turn up late in training, and an x86 core takes a hundred times as long over each.
+class FlushDenormals {
+#if defined(__SSE2__)
+ public:
+  FlushDenormals() { _mm_setcsr(before_ | flush_results | flush_operands); }
+  ~FlushDenormals() { _mm_setcsr(before_); }
+
+ private:
+  static constexpr unsigned flush_results = 0x8000, flush_operands = 0x40;
+  unsigned before_ = _mm_getcsr();
+#endif
+};
+
+}  // namespace
+
+Team Team::for_work(int64_t operations) {
+  constexpr int64_t worth_a_thread = 1 << 19;
+  return {std::clamp<int64_t>(operations / worth_a_thread, 1, at::get_num_threads())};
+}
+
+bool Team::kept_busy_by(int64_t items) const { return 5 * items >= 4 * round_up(items, size); }
+
+void Team::run(c10::function_ref<void(int64_t)> body) const {
+  const auto members = [&](int64_t begin, int64_t end) {
+    [[maybe_unused]] const FlushDenormals flush;
+    for (int64_t member = begin; member < end; ++member) body(member);
+  };
+  if (size == 1) return members(0, 1);
+  at::parallel_for(0, size, 1, members);
+}
+
+void Team::split(int64_t total, int64_t unit, c10::function_ref<void(int64_t, int64_t)> body) const {
+  run([&](int64_t member) {
+    const auto [first, count] = share(total, size, member, unit);
+    if (count > 0) body(first, count);
+  });
+}
+
+void each_item(int64_t items, int64_t operations, c10::function_ref<void(int64_t, Team)> body) {
+  const Team all = Team::for_work(operations);
+  const bool side_by_side = all.kept_busy_by(items);
+  (side_by_side ? all : Team{}).split(items, 1, [&](int64_t first, int64_t count) {
+    for (int64_t item = first; item < first + count; ++item) body(item, side_by_side ? Team{} : all);
+  });
+}
+
+Share share(int64_t total, int64_t parts, int64_t part, int64_t unit) {
+  const auto start = [&](int64_t index) { return std::min(total, divide_up(total, unit) * index / parts * unit); };
+  return {start(part), start(part + 1) - start(part)};
+}
+
+}  // namespace abrupt::ops::cpu

@@ -1,0 +1,38 @@
+#pragma once
+
+#include <c10/util/FunctionRef.h>
+
+#include <cstdint>
+
+namespace abrupt::ops::cpu {
+
+/// The threads that share a piece of work. Who does what depends only on their number, so results repeat bit for bit.
+struct Team {
+  int64_t size = 1;
+
+  /// As many of LibTorch's threads as that much arithmetic is worth waking.
+  static Team for_work(int64_t operations);
+
+  /// Whether dealing out this many equal items leaves the members little idle time.
+  bool kept_busy_by(int64_t items) const;
+
+  /// Calls `body(member)` for each member, side by side, with denormals flushed to zero.
+  void run(c10::function_ref<void(int64_t)> body) const;
+
+  /// Deals [0, total) out in multiples of `unit`, and calls `body(first, count)` for each share that is not empty.
+  void split(int64_t total, int64_t unit, c10::function_ref<void(int64_t, int64_t)> body) const;
+};
+
+/// Calls `body(item, team)` for equal items that take `operations` in all: side by side, each with a team of one, or
+/// if they are too few for that, in turn with the whole team.
+void each_item(int64_t items, int64_t operations, c10::function_ref<void(int64_t, Team)> body);
+
+struct Share {
+  int64_t first;
+  int64_t count;
+};
+
+/// One of `parts` nearly equal shares of [0, total), each starting on a multiple of `unit`.
+Share share(int64_t total, int64_t parts, int64_t part, int64_t unit = 1);
+
+}  // namespace abrupt::ops::cpu
