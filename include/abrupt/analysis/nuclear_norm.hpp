@@ -18,7 +18,7 @@ inline constexpr int64_t nuclear_norm_entry_limit = 65'536;
 struct NuclearNormOptions {
   /// λ in (mean squared error on observed entries) + λ ‖X‖∗. At 0 the observed entries are kept exactly.
   double penalty = 0;
-  /// The `gap` at which to stop.
+  /// The `gap` at which to stop: 1e-7 or more.
   double tolerance = 1e-5;
   int64_t max_iterations = 10'000;
 };
@@ -26,7 +26,7 @@ struct NuclearNormOptions {
 struct NuclearNormSummary {
   Matrix completed;
   double nuclear_norm = 0;
-  /// The duality gap as a share of the objective: no matrix is better by more than this.
+  /// The duality gap, as a share of the objective's nuclear-norm term: no matrix is better by more than this.
   double gap = 0;
   int64_t iterations = 0;
   bool converged = false;  ///< whether `gap` is within the tolerance
