@@ -100,12 +100,6 @@ int64_t available_cores() {
   return period > 0 ? std::min(cores, (quota + period - 1) / period) : cores;
 }
 
-void synchronize([[maybe_unused]] c10::Device device) {
-#ifdef ABRUPT_CUDA
-  if (device.is_cuda()) at::detail::getCUDAHooks().deviceSynchronize(device.index());
-#endif
-}
-
 ThreadScope::ThreadScope(int64_t threads)
     : previous_threads_(at::get_num_threads()), was_flushing_(is_flushing_denormals()) {
   at::set_num_threads(static_cast<int>(threads));

@@ -25,8 +25,6 @@ double memory_bytes(c10::Device device);
 int64_t peak_memory_bytes(c10::Device device);
 /// The cores that this process may use.
 int64_t available_cores();
-/// Waits for the work that the device has been given.
-void synchronize(c10::Device device);
 
 /// While it lives, LibTorch uses `threads` threads, and each flushes denormals: they appear late in training, and slow
 /// a core badly.

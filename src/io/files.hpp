@@ -2,10 +2,14 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <fstream>
 #include <string>
 #include <string_view>
 
 namespace abrupt {
+
+/// A file opened for reading bytes. Refuses one that cannot be read.
+std::ifstream open_input(const std::filesystem::path& path);
 
 /// A whole file. Refuses one that cannot be read, or is longer than `limit` bytes.
 std::string read_file(const std::filesystem::path& path, size_t limit);

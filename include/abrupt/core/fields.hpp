@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <functional>
 #include <limits>
@@ -39,7 +40,7 @@ class Fields {
   /// Reads a bool, int, int64_t, uint64_t, double or string, or a vector or optional of those. Null is `nullopt`.
   template <class Value>
   void read(const std::string& key, Value& value, Range range = {}) {
-    const Json* given = take(key);
+    const Json* given = find_given(key);
     decode(given != nullptr ? *given : encode(value), path_of(key), value, range);
     resolved_[key] = encode(value);
   }
@@ -59,6 +60,7 @@ class Fields {
   }
 
   /// Reads the object under `key` with `read_object`, and returns it with its defaults filled in.
+  /// `otherwise` stands in for one that is absent or null.
   Json nest(const std::string& key, const std::function<void(Fields&)>& read_object,
             const Json& otherwise = Json::object());
 
@@ -74,7 +76,7 @@ class Fields {
   Json finish() const;
 
  private:
-  const Json* take(const std::string& key);
+  const Json* find_given(const std::string& key) const;
 
   template <class Value>
   static Json encode(const Value& value) {

@@ -1,0 +1,120 @@
+#include "io/files.hpp"
+
+#include <fcntl.h>
+#include <sys/file.h>
+#include <unistd.h>
+
+#include <array>
+#include <cerrno>
+#include <system_error>
+
+#include "abrupt/core/error.hpp"
+
+namespace abrupt {
+namespace fs = std::filesystem;
+namespace {
+
+std::string last_error() { return std::generic_category().message(errno); }
+
+int open_file(const fs::path& path, int flags) {
+  const int descriptor = open(path.c_str(), flags | O_CLOEXEC, 0666);
+  if (descriptor >= 0) return descriptor;
+  if (errno == ENOSPC || errno == EDQUOT) throw Error("cannot write ", path, ": ", last_error());
+  throw InputError("cannot write ", path, ": ", last_error());
+}
+
+/// Makes the names in a folder durable. Some file systems cannot, and need not.
+void sync_folder(const fs::path& folder) {
+  const int descriptor = open_file(folder, O_RDONLY | O_DIRECTORY);
+  fsync(descriptor);
+  close(descriptor);
+}
+
+}  // namespace
+
+std::ifstream open_input(const fs::path& path) {
+  std::ifstream file(path, std::ios::binary);
+  if (!file) throw InputError("cannot read ", path, ": ", last_error());
+  if (fs::is_directory(path)) throw InputError("cannot read ", path, ": it is a folder");
+  return file;
+}
+
+std::string read_file(const fs::path& path, size_t limit) {
+  std::ifstream file = open_input(path);
+  std::string bytes;
+  std::array<char, 1 << 16> piece{};
+  while (file.read(piece.data(), piece.size()).gcount() > 0) {
+    bytes.append(piece.data(), file.gcount());
+    if (bytes.size() > limit) throw InputError(path, " is longer than the limit of ", limit, " bytes");
+  }
+  return bytes;
+}
+
+OutputFile::OutputFile(fs::path path, Mode mode)
+    : path_(std::move(path)),
+      descriptor_(open_file(path_, O_WRONLY | O_CREAT | (mode == Mode::append ? O_APPEND : O_TRUNC))) {}
+
+OutputFile::~OutputFile() { close(descriptor_); }
+
+void OutputFile::write(std::string_view bytes) {
+  while (!bytes.empty()) {
+    const ssize_t written = ::write(descriptor_, bytes.data(), bytes.size());
+    if (written < 0 && errno != EINTR) throw Error("cannot write ", path_, ": ", last_error());
+    bytes.remove_prefix(std::max<ssize_t>(written, 0));
+  }
+}
+
+void OutputFile::sync() {
+  if (fsync(descriptor_) != 0) throw Error("cannot write ", path_, ": ", last_error());
+}
+
+Staged::Staged(const fs::path& destination) : destination_(fs::weakly_canonical(fs::absolute(destination))) {
+  if (!destination_.has_filename()) destination_ = destination_.parent_path();
+  if (fs::is_other(destination_)) throw InputError("cannot write ", destination, ": it is not a regular file");
+  path_ = destination_.string() + suffix;
+  create_folder(destination_.parent_path());
+  fs::remove_all(path_);
+}
+
+Staged::~Staged() {
+  std::error_code ignored;
+  fs::remove_all(path_, ignored);
+}
+
+void Staged::commit() {
+  if (fs::is_directory(path_)) {
+    sync_folder(path_);
+  } else if (fs::is_directory(destination_)) {
+    throw InputError("cannot write ", destination_, ": it is a folder");
+  }
+  fs::rename(path_, destination_);
+  sync_folder(destination_.parent_path());
+}
+
+void write_file(const fs::path& path, std::string_view bytes) {
+  Staged staged(path);
+  OutputFile file(staged.path(), OutputFile::Mode::replace);
+  file.write(bytes);
+  file.sync();
+  staged.commit();
+}
+
+void create_folder(const fs::path& path) {
+  std::error_code error;
+  fs::create_directories(path, error);
+  if (error == std::errc::no_space_on_device) throw Error("cannot create the folder ", path, ": ", error.message());
+  if (error) throw InputError("cannot create the folder ", path, ": ", error.message());
+}
+
+FolderLock::FolderLock(const fs::path& folder) : descriptor_(open_file(folder / file_name, O_RDWR | O_CREAT)) {
+  if (flock(descriptor_, LOCK_EX | LOCK_NB) == 0) return;
+  const bool taken = errno == EWOULDBLOCK;
+  const std::string cause = last_error();
+  close(descriptor_);
+  if (taken) throw InputError("another process is working in ", folder);
+  throw Error("cannot lock ", folder, ": ", cause);
+}
+
+FolderLock::~FolderLock() { close(descriptor_); }
+
+}  // namespace abrupt
