@@ -16,7 +16,7 @@ at::Tensor mean_loss(const at::Tensor& outputs, const Batch& batch);
 at::Tensor predictions(const at::Tensor& outputs, Loss loss);
 
 /// `loss`, `loss_GROUP` for each group, the same for `accuracy` under a cross-entropy, and the batch's counts.
-/// The metrics of a group with no member are null.
+/// Within a group every member counts the same, whatever its weight. The metrics of a group with no member are null.
 Json score(const at::Tensor& outputs, const Batch& batch);
 
 /// The model's `score` on a batch. A `mean` intervention takes its means over that batch.

@@ -23,7 +23,7 @@ class MatrixCompletion : public Task {
   static constexpr int64_t vocabulary = 2002;
   static constexpr double largest_value = 10;
 
-  explicit MatrixCompletion(MatrixCompletionOptions options = {}) : options_(options) {}
+  explicit MatrixCompletion(MatrixCompletionOptions options = {});
 
   TaskInfo info() const override;
   Batch batch(const std::string& split, std::span<Example> examples) const override;

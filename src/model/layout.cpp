@@ -1,0 +1,83 @@
+#include "model/layout.hpp"
+
+#include "core/names.hpp"
+
+namespace abrupt {
+
+const std::vector<std::string>& component_names() {
+  static const std::vector<std::string> names = {"attention",          "mlp",     "token_embedding",
+                                                 "position_embedding", "readout", "norms"};
+  return names;
+}
+
+bool Parameter::matches(const std::string& selector) const {
+  return selector == component_names()[static_cast<size_t>(component)] || fits(selector, name);
+}
+
+ModelOptions filled_in(ModelOptions options, const Dimensions& dimensions) {
+  options.mlp_width = options.mlp_width.value_or(4 * options.width);
+  options.positions = options.positions.value_or(dimensions.positions);
+  return options;
+}
+
+std::vector<PlannedParameter> plan_parameters(const ModelOptions& options, const Dimensions& dimensions) {
+  const int64_t width = options.width;
+  const int64_t mlp_width = filled_in(options, dimensions).mlp_width.value_or(0);
+  const int64_t positions = filled_in(options, dimensions).positions.value_or(0);
+  std::vector<PlannedParameter> plan;
+  std::optional<int64_t> layer;
+  const auto add = [&](const std::string& name, Component component, Role role, std::vector<int64_t> shape) {
+    plan.push_back({{layer ? block_prefix(*layer) + name : name, component, role, layer, {}}, std::move(shape)});
+  };
+  const auto add_linear = [&](const std::string& name, Component component, int64_t outputs, int64_t inputs) {
+    add(name + ".weight", component, Role::matrix, {outputs, inputs});
+    if (options.biases) add(name + ".bias", component, Role::vector, {outputs});
+  };
+  const auto add_norm = [&](const std::string& name) {
+    add(name + ".weight", Component::norms, Role::vector, {width});
+    if (options.biases && options.block.norm == NormKind::layer_norm) {
+      add(name + ".bias", Component::norms, Role::vector, {width});
+    }
+  };
+
+  add("embed.weight", Component::token_embedding, Role::embedding, {dimensions.vocabulary, width});
+  add("pos_embed.weight", Component::position_embedding, Role::embedding, {positions, width});
+  if (options.block.norm_place == NormPlace::post) add_norm("embed_norm");
+  for (int64_t index = 0; index < options.layers; ++index) {
+    layer = index;
+    for (const char* name : {"attn.query", "attn.key", "attn.value", "attn.output"}) {
+      add_linear(name, Component::attention, width, width);
+    }
+    add_norm("attn_norm");
+    add_linear("mlp.input", Component::mlp, mlp_width, width);
+    add_linear("mlp.output", Component::mlp, width, mlp_width);
+    add_norm("mlp_norm");
+  }
+  layer.reset();
+  if (options.block.norm_place == NormPlace::pre) add_norm("final_norm");
+  if (!options.tied_readout) add("readout.weight", Component::readout, Role::matrix, {dimensions.outputs, width});
+  if (options.biases) add("readout.bias", Component::readout, Role::vector, {dimensions.outputs});
+  return plan;
+}
+
+std::vector<std::string> hook_points(const ModelOptions& options) {
+  std::vector<std::string> names = {"hook_embed", "hook_pos_embed"};
+  for (int64_t layer = 0; layer < options.layers; ++layer) {
+    for (const char* name :
+         {"hook_resid_pre", "attn.hook_q", "attn.hook_k", "attn.hook_v", "attn.hook_attn_scores", "attn.hook_pattern",
+          "attn.hook_z", "hook_attn_out", "hook_resid_mid", "mlp.hook_pre", "mlp.hook_post", "hook_mlp_out"}) {
+      names.push_back(block_prefix(layer) + name);
+    }
+    if (options.block.norm_place == NormPlace::post) names.push_back(block_prefix(layer) + "hook_resid_post");
+    names.push_back(block_prefix(layer) + output_hook(options.block));
+  }
+  return names;
+}
+
+std::string block_prefix(int64_t layer) { return "blocks." + std::to_string(layer) + "."; }
+
+std::string output_hook(const BlockForm& form) {
+  return form.norm_place == NormPlace::post ? "hook_normalized_resid_post" : "hook_resid_post";
+}
+
+}  // namespace abrupt

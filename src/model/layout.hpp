@@ -1,0 +1,31 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "abrupt/model/options.hpp"
+#include "abrupt/model/parameter.hpp"
+
+namespace abrupt {
+
+/// A parameter without its value, so that a model can be sized and checked before any memory is taken.
+struct PlannedParameter {
+  Parameter parameter;
+  std::vector<int64_t> shape;
+};
+
+/// The options with `mlp_width` and `positions` filled in.
+ModelOptions filled_in(ModelOptions options, const Dimensions& dimensions);
+
+std::vector<PlannedParameter> plan_parameters(const ModelOptions& options, const Dimensions& dimensions);
+
+/// The names of all hook points, in the order in which they run.
+std::vector<std::string> hook_points(const ModelOptions& options);
+
+/// "blocks.L.", with which the names of a block's parameters and hook points begin.
+std::string block_prefix(int64_t layer);
+
+/// The hook point at a block's output.
+std::string output_hook(const BlockForm& form);
+
+}  // namespace abrupt

@@ -1,0 +1,66 @@
+#include "model/options_json.hpp"
+
+#include <array>
+
+#include "abrupt/core/error.hpp"
+#include "model/layout.hpp"
+
+namespace abrupt {
+namespace {
+
+constexpr double widest = 1 << 24;
+
+/// `init_std` is one number, or an object with one a component.
+void read_deviations(Fields& fields, InitialDeviations& deviations) {
+  const std::array members = {&deviations.attention, &deviations.mlp, &deviations.token_embedding,
+                              &deviations.position_embedding, &deviations.readout};
+  const bool alike = std::ranges::all_of(members, [&](const double* member) { return *member == deviations.mlp; });
+  if (alike && !fields.peek("init_std").is_object()) {
+    double all = deviations.mlp;
+    fields.read("init_std", all, at_least(0));
+    for (double* member : members) *member = all;
+    return;
+  }
+  fields.nest("init_std", [&](Fields& by_component) {
+    for (size_t i = 0; i < members.size(); ++i) by_component.read(component_names()[i], *members[i], at_least(0));
+  });
+}
+
+}  // namespace
+
+void read_model(Fields& fields, ModelOptions& options, const Dimensions& dimensions) {
+  fields.choose("type", options.type, {"bert"});
+  fields.read("width", options.width, between(1, widest));
+  fields.read("layers", options.layers, between(1, 1000));
+  fields.read("heads", options.block.heads, at_least(1));
+  if (options.width % options.block.heads != 0) {
+    fields.refuse("heads", detail::concat("which does not divide ", fields.path_of("width"), " (", options.width, ")"));
+  }
+  // The JSON shows the default width of the MLP, while the struct's goes on following `width`.
+  std::optional<int64_t> mlp_width = filled_in(options, dimensions).mlp_width;
+  fields.read("mlp_width", mlp_width, between(1, 4 * widest));
+  if (!fields.peek("mlp_width").is_null()) options.mlp_width = mlp_width;
+  fields.read("positions", options.positions, between(1, widest));
+  if (options.positions && *options.positions < dimensions.positions) {
+    fields.refuse("positions", detail::concat("but the task's sequences have ", dimensions.positions));
+  }
+
+  fields.choose("norm", options.block.norm, {"layer_norm", "rms_norm"});
+  fields.choose("norm_place", options.block.norm_place, {"post", "pre"});
+  fields.read("norm_epsilon", options.block.norm_epsilon, above(0));
+  fields.choose("activation", options.block.activation, {"gelu", "gelu_tanh", "relu"});
+  fields.read("causal", options.block.causal);
+  fields.read("biases", options.biases);
+  fields.read("tied_readout", options.tied_readout);
+  if (options.tied_readout && dimensions.outputs != dimensions.vocabulary) {
+    fields.refuse("tied_readout", detail::concat("but the task has ", dimensions.vocabulary, " tokens and ",
+                                                 dimensions.outputs, " outputs"));
+  }
+  fields.read("zero_token", options.zero_token, between(0, static_cast<double>(dimensions.vocabulary - 1)));
+  if (options.zero_token && options.tied_readout) {
+    fields.refuse("zero_token", "but a tied readout would train that token's embedding");
+  }
+  read_deviations(fields, options.init_std);
+}
+
+}  // namespace abrupt

@@ -1,0 +1,11 @@
+#pragma once
+
+#include "abrupt/core/fields.hpp"
+#include "abrupt/model/options.hpp"
+
+namespace abrupt {
+
+/// Reads the `model` of a config and checks it against the task's dimensions.
+void read_model(Fields& fields, ModelOptions& options, const Dimensions& dimensions);
+
+}  // namespace abrupt

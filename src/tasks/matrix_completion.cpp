@@ -1,0 +1,115 @@
+#include "abrupt/tasks/matrix_completion.hpp"
+
+#include <ATen/ops/empty.h>
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+#include "abrupt/core/error.hpp"
+#include "tasks/matrix_completion_json.hpp"
+
+namespace abrupt {
+namespace {
+
+constexpr int64_t token_of_zero = 1001;
+constexpr double tokens_per_unit = 100;
+
+double draw_factor(Random& random, const MatrixCompletionOptions& options) {
+  if (options.distribution == Distribution::normal) return options.scale * random.normal();
+  const double centred = 2 * random.uniform() - 1;
+  if (options.distribution == Distribution::uniform) return options.scale * centred;
+  return options.scale * std::copysign(std::log1p(-std::abs(centred)), centred);
+}
+
+double factor_variance(const MatrixCompletionOptions& options) {
+  const double square = options.scale * options.scale;
+  if (options.distribution == Distribution::uniform) return square / 3;
+  return options.distribution == Distribution::normal ? square : 2 * square;
+}
+
+void read_options(Fields& fields, MatrixCompletionOptions& options) {
+  fields.read("rows", options.rows, between(1, 1024));
+  fields.read("columns", options.columns, between(1, 1024));
+  fields.read("rank", options.rank, at_least(1));
+  if (options.rank > std::min(options.rows, options.columns)) {
+    fields.refuse("rank", detail::concat("more than a ", options.rows, " × ", options.columns, " matrix can have"));
+  }
+  fields.read("mask_probability", options.mask_probability, between(0, 1));
+  fields.nest("factors", [&](Fields& factors) {
+    factors.choose("distribution", options.distribution, {"uniform", "normal", "laplace"});
+    factors.read("scale", options.scale, {.low = 0, .high = 1e6, .excludes_low = true});
+  });
+}
+
+}  // namespace
+
+MatrixCompletion::MatrixCompletion(MatrixCompletionOptions options) : options_(options) {
+  Fields check(Json::object(), "task");
+  read_options(check, options_);
+}
+
+TaskInfo MatrixCompletion::info() const {
+  // An entry is a sum of `rank` products of two independent factors of mean 0. Rounding and clamping are left out.
+  const double variance = static_cast<double>(options_.rank) * std::pow(factor_variance(options_), 2);
+  return {.dimensions = {.vocabulary = vocabulary, .positions = options_.rows * options_.columns, .outputs = 1},
+          .floors = {{"copy", "loss_masked", variance},
+                     {"copy", "loss", options_.mask_probability * variance},
+                     {"predict the mean", "loss", variance},
+                     {"predict the mean", "loss_observed", variance}},
+          .drops = {{"loss_masked", Direction::down}}};
+}
+
+Batch MatrixCompletion::batch(const std::string& /*split*/, std::span<Example> examples) const {
+  const int64_t rank = options_.rank;
+  const at::Tensor values = at::empty({std::ssize(examples), options_.rows * options_.columns}, at::kDouble);
+  const at::Tensor hidden = at::empty(values.sizes(), at::kBool);
+  auto* value = values.data_ptr<double>();
+  auto* is_hidden = hidden.data_ptr<bool>();
+  std::vector<double> factors((options_.rows + options_.columns) * rank);  // the rows of U, then those of V
+  for (Example& example : examples) {
+    for (double& factor : factors) factor = draw_factor(example.random, options_);
+    for (int64_t row = 0; row < options_.rows; ++row) {
+      const double* left = &factors[row * rank];
+      for (int64_t column = 0; column < options_.columns; ++column) {
+        *value++ = std::inner_product(left, left + rank, &factors[(options_.rows + column) * rank], 0.0);
+        *is_hidden++ = example.random.uniform() < options_.mask_probability;
+      }
+    }
+  }
+  return encode(values, hidden);
+}
+
+Batch MatrixCompletion::encode(const at::Tensor& values, const at::Tensor& hidden) {
+  if (values.dim() != 2 || values.sizes() != hidden.sizes()) {
+    throw InputError("matrices and their masks must both be [batch, entries], not ", values.sizes(), " and ",
+                     hidden.sizes());
+  }
+  const at::Tensor exact = values.detach().to(at::kCPU, at::kDouble).contiguous();
+  const at::Tensor masked = hidden.to(at::kCPU, at::kBool).contiguous();
+  Batch batch{.tokens = at::empty(exact.sizes(), at::kLong),
+              .targets = at::empty(exact.sizes(), at::kFloat),
+              .groups = {{"observed", masked.logical_not()}, {"masked", masked}}};
+  const std::span entries(exact.const_data_ptr<double>(), exact.numel());
+  const auto* is_hidden = masked.const_data_ptr<bool>();
+  auto* token = batch.tokens.data_ptr<int64_t>();
+  auto* target = batch.targets.data_ptr<float>();
+  int64_t& clamped = batch.counts["clamped"];
+  for (const double entry : entries) {
+    if (!std::isfinite(entry)) throw InputError("a matrix entry is ", entry, ", but must be finite");
+    const double rounded = std::nearbyint(entry * tokens_per_unit);
+    const double kept = std::clamp(rounded, -largest_value * tokens_per_unit, largest_value * tokens_per_unit);
+    clamped += kept != rounded ? 1 : 0;
+    *token++ = *is_hidden++ ? mask_token : token_of_zero + static_cast<int64_t>(kept);
+    *target++ = static_cast<float>(kept / tokens_per_unit);
+  }
+  return batch;
+}
+
+std::unique_ptr<Task> read_matrix_completion(Fields& fields, uint64_t /*seed*/) {
+  MatrixCompletionOptions options;
+  read_options(fields, options);
+  return std::make_unique<MatrixCompletion>(options);
+}
+
+}  // namespace abrupt

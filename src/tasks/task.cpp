@@ -1,0 +1,71 @@
+#include "abrupt/tasks/task.hpp"
+
+#include "core/names.hpp"
+#include "core/shuffle.hpp"
+
+namespace abrupt {
+namespace {
+
+std::optional<int64_t> size_of(const TaskInfo& info, const std::string& split) {
+  const auto found = info.splits.find(split);
+  if (found == info.splits.end()) {
+    throw InputError("the task has no split ", split, "; it has ", listing(keys_of(info.splits)));
+  }
+  if (found->second.value_or(1) < 1) throw InputError("the task's split ", split, " has no examples");
+  return found->second;
+}
+
+/// Asks the task for a batch, and refuses one that would fail later with a message about something else.
+Batch checked_batch(const Task& task, const TaskInfo& info, const std::string& split, std::span<Example> examples) {
+  Batch batch = task.batch(split, examples);
+  const int64_t length = batch.tokens.dim() == 2 ? batch.tokens.size(1) : info.dimensions.positions;
+  const std::array<int64_t, 2> shape = {std::ssize(examples), length};
+  const auto check = [&](const std::string& name, const at::Tensor& tensor, at::ScalarType type) {
+    if (!tensor.defined() || !tensor.is_cpu() || tensor.scalar_type() != type || tensor.sizes() != shape) {
+      throw Error("the task's ", name, " must be ", type, at::IntArrayRef(shape), " on the CPU");
+    }
+  };
+  const bool classes = batch.loss == Loss::cross_entropy;
+  check("tokens", batch.tokens, at::kLong);
+  check("targets", batch.targets, classes ? at::kLong : at::kFloat);
+  if (batch.weights.defined()) check("weights", batch.weights, at::kFloat);
+  for (const auto& [name, members] : batch.groups) check("group " + name, members, at::kBool);
+
+  const int64_t outputs = info.dimensions.outputs;
+  if (!classes && outputs != 1) throw Error("a task with a squared error must have 1 output, not ", outputs);
+  if (classes && (batch.targets.min().item<int64_t>() < 0 || batch.targets.max().item<int64_t>() >= outputs)) {
+    throw Error("the task's targets must lie in 0 to ", outputs - 1, ", also where their weight is 0");
+  }
+  return batch;
+}
+
+}  // namespace
+
+Batch training_batch(const Task& task, uint64_t data_seed, int64_t step, int64_t size) {
+  const TaskInfo info = task.info();
+  const std::optional<int64_t> set_size = size_of(info, "train");
+  std::vector<Example> examples;
+  examples.reserve(size);
+  std::optional<Shuffle> epoch;
+  for (int64_t i = 0; i < size; ++i) {
+    int64_t index = step * size + i;
+    if (set_size) {
+      if (!epoch || index % *set_size == 0) epoch.emplace(Random(data_seed, "epoch", index / *set_size), *set_size);
+      index = (*epoch)[index % *set_size];
+    }
+    examples.push_back({index, Random(data_seed, "batch", step, i)});
+  }
+  return checked_batch(task, info, "train", examples);
+}
+
+Batch fixed_sample(const Task& task, uint64_t task_seed, const std::string& split, int64_t size) {
+  const TaskInfo info = task.info();
+  const int64_t count = std::min(size, size_of(info, split).value_or(size));
+  const std::string stream = "split/" + split;
+  std::vector<Example> examples;
+  examples.reserve(count);
+  for (int64_t i = 0; i < count; ++i) examples.push_back({i, Random(task_seed, stream, 0, i)});
+  return checked_batch(task, info, split, examples);
+}
+
+}  // namespace abrupt
