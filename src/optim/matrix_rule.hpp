@@ -1,0 +1,27 @@
+#pragma once
+
+#include "abrupt/optim/update_rule.hpp"
+
+namespace abrupt {
+
+/// A rule that moves each matrix along a transformation of its gradient. Matrices of one shape are transformed
+/// together, in stacks of bounded size.
+class MatrixRule : public UpdateRule {
+ public:
+  void update(std::span<Slot> slots, const StepInfo& info) const override;
+
+ protected:
+  /// Reads `weight_decay`, which is decoupled, and 0 unless asked for.
+  explicit MatrixRule(Fields& fields);
+
+  /// From gradients to the directions to step against. Both are [count, outputs, inputs].
+  virtual at::Tensor directions(const at::Tensor& gradients, Kernels kernels) const = 0;
+
+ private:
+  double weight_decay_ = 0;
+};
+
+/// Scales to a root mean square of 1 over `axes`, from any scale that fp32 can hold. Zeros stay zeros.
+at::Tensor to_unit_rms(const at::Tensor& values, at::IntArrayRef axes);
+
+}  // namespace abrupt
