@@ -15,7 +15,7 @@ namespace abrupt {
 
 /// That many steps, spaced evenly in the logarithm from 1 to the end of the schedule.
 struct LogSpaced {
-  int64_t count = 1;
+  int64_t count = 2;
 };
 
 /// When something happens, beside the first and the last step: every so many steps, at listed steps, or log-spaced.
@@ -44,9 +44,9 @@ struct Experiment {
   std::optional<Precision> precision = Precision::fp32;  ///< empty is "auto"
   Kernels kernels = Kernels::tuned;
   std::optional<int64_t> threads;  ///< the cores that this process may use if empty
-  Json task;                       ///< JSON, as its keys depend on its type
+  Json task = Json::object();      ///< JSON, as its keys depend on its type
   ModelOptions model;
-  Json optimizer;  ///< likewise
+  Json optimizer = Json::object();  ///< likewise
   TrainOptions train;
   std::optional<std::vector<Watch>> drops;  ///< the task's choice if empty
   Registry registry;

@@ -1,0 +1,182 @@
+#include "abrupt/experiment/experiment.hpp"
+
+#include <ATen/ops/zeros.h>
+
+#include "abrupt/tasks/evaluate.hpp"
+#include "core/device.hpp"
+#include "core/names.hpp"
+#include "experiment/cadence.hpp"
+#include "experiment/overrides.hpp"
+#include "experiment/parts.hpp"
+#include "io/json_files.hpp"
+#include "model/layout.hpp"
+#include "model/options_json.hpp"
+
+namespace abrupt {
+namespace {
+
+struct SeededTask {
+  std::unique_ptr<Task> task;
+  uint64_t seed = 0;
+};
+
+SeededTask read_task(Fields& fields, const Registry& registry) {
+  std::string type;
+  uint64_t seed = 0;
+  fields.choose("type", type, keys_of(registry.tasks));
+  fields.read("seed", seed);
+  return {registry.tasks.at(type)(fields, seed), seed};
+}
+
+SeededTask read_task(const Experiment& experiment) {
+  Fields fields(experiment.task, "task");
+  SeededTask task = read_task(fields, experiment.registry);
+  fields.finish();
+  return task;
+}
+
+void read_machine(Fields& fields, Experiment& experiment) {
+  fields.read("device", experiment.device);
+  if (!is_device_name(experiment.device)) fields.refuse("device", "but must be one of auto, cpu, cuda, cuda:N");
+  std::string precision = !experiment.precision ? "auto" : experiment.precision == Precision::fp32 ? "fp32" : "bf16";
+  fields.choose("precision", precision, {"fp32", "bf16", "auto"});
+  experiment.precision = precision == "fp32" ? Precision::fp32 : Precision::bf16;
+  if (precision == "auto") experiment.precision.reset();
+  fields.choose("kernels", experiment.kernels, {"tuned", "reference"});
+  fields.read("threads", experiment.threads, between(1, 1024));
+}
+
+void read_schedule(Fields& fields, Schedule& schedule) {
+  fields.read("warmup_steps", schedule.warmup_steps, between(0, most_steps));
+  fields.choose("decay", schedule.decay, {"none", "linear", "cosine"});
+  fields.read("decay_fraction", schedule.decay_fraction, {.low = 0, .high = 1, .excludes_low = true});
+  fields.read("final_factor", schedule.final_factor, between(0, 1));
+  fields.read("steps", schedule.steps, between(0, most_steps));
+}
+
+void read_freeze(Fields& fields, TrainOptions& train, const std::vector<PlannedParameter>& plan) {
+  fields.read("freeze", train.freeze);
+  std::vector<std::string> names = component_names();
+  for (const PlannedParameter& planned : plan) names.push_back(planned.parameter.name);
+  for (const std::string& selector : train.freeze) {
+    if (std::ranges::any_of(plan, [&](const auto& planned) { return planned.parameter.matches(selector); })) continue;
+    fields.refuse("freeze",
+                  "but " + selector + " matches no parameter; did you mean " + nearest(selector, names) + "?");
+  }
+  if (std::ranges::all_of(plan, [&](const auto& planned) { return is_frozen(planned.parameter, train); })) {
+    fields.refuse("freeze", "which leaves nothing to train");
+  }
+}
+
+void read_train(Fields& fields, TrainOptions& train, const std::vector<PlannedParameter>& plan) {
+  fields.read("steps", train.steps, between(0, most_steps));
+  fields.read("batch_size", train.batch_size, between(1, 1e9));
+  read_cadence(fields, "eval_every", train.eval_every);
+  fields.read("eval_size", train.eval_size, between(1, 1e9));
+  read_cadence(fields, "checkpoint_every", train.checkpoint_every);
+  fields.choose("keep_optimizer", train.keep_optimizer, {"all", "last"});
+  fields.nest("schedule", [&](Fields& schedule) { read_schedule(schedule, train.schedule); });
+  fields.read("clip_norm", train.clip_norm, above(0));
+  read_freeze(fields, train, plan);
+}
+
+Json read_watch(Fields fields, Watch& watch) {
+  fields.read("metric", watch.metric);
+  fields.choose("direction", watch.direction, {"down", "up"});
+  return fields.finish();
+}
+
+/// The names in a row of metrics, but for those that callbacks add.
+std::vector<std::string> metric_names(const Task& task) {
+  const TaskInfo info = task.info();
+  std::vector<std::string> names = {"train_loss"};
+  const auto add = [&](const std::string& split, const std::string& prefix) {
+    const Batch batch = fixed_sample(task, 0, split, 1);
+    const Json row = score(at::zeros({1, batch.tokens.size(1), info.dimensions.outputs}), batch);
+    for (const auto& entry : row.items()) names.push_back(prefix + entry.key());
+  };
+  add("held_out", "");
+  for (const std::string& split : other_evaluated_splits(info)) add(split, split + "/");
+  return names;
+}
+
+void read_drops(Fields& fields, Experiment& experiment, const Task& task) {
+  if (!fields.peek("drops").is_null()) experiment.drops = read_watches(fields.peek("drops"));
+  const std::vector<std::string> metrics = metric_names(task);
+  Json list = Json::array();
+  for (Watch watch : experiment.drops.value_or(task.info().drops)) {
+    if (experiment.registry.callbacks.empty() && std::ranges::find(metrics, watch.metric) == metrics.end()) {
+      throw InputError("drops[", list.size(), "].metric is \"", watch.metric, "\", but must be one of ",
+                       listing(metrics), "; did you mean ", nearest(watch.metric, metrics), "?");
+    }
+    list.push_back(read_watch(Fields(), watch));
+  }
+  fields.read("drops", list);
+}
+
+/// Reads a config over what `experiment` holds, and returns the whole of it.
+Json read_experiment(Fields fields, Experiment& experiment) {
+  // Checked first, since a misspelt section would otherwise be reported as a missing type.
+  Fields sections = fields;
+  for (const char* key : {"seed", "init_seed", "data_seed", "device", "precision", "kernels", "threads", "task",
+                          "model", "optimizer", "train", "drops"}) {
+    Json ignored;
+    sections.read(key, ignored);
+  }
+  sections.finish();
+
+  fields.read("seed", experiment.seed);
+  fields.read("init_seed", experiment.init_seed);
+  fields.read("data_seed", experiment.data_seed);
+  read_machine(fields, experiment);
+
+  const Registry& registry = experiment.registry;
+  std::unique_ptr<Task> task;
+  experiment.task =
+      fields.nest("task", [&](Fields& inner) { task = read_task(inner, registry).task; }, experiment.task);
+  const Dimensions dimensions = task->info().dimensions;
+  fields.nest("model", [&](Fields& inner) { read_model(inner, experiment.model, dimensions); });
+  experiment.optimizer = fields.nest(
+      "optimizer", [&](Fields& inner) { const Optimizer check(inner, registry.rules); }, experiment.optimizer);
+  fields.nest("train", [&](Fields& inner) {
+    read_train(inner, experiment.train, plan_parameters(experiment.model, dimensions));
+  });
+  read_drops(fields, experiment, *task);
+  return fields.finish();
+}
+
+}  // namespace
+
+Experiment parse_experiment(const Json& config, const Overrides& overrides, const Registry& registry) {
+  Experiment experiment;
+  experiment.registry = registry;
+  experiment.model.type = "";  // it must be given
+  read_experiment(with_overrides(config, overrides), experiment);
+  return experiment;
+}
+
+Experiment load_experiment(const std::filesystem::path& file, const Overrides& overrides, const Registry& registry) {
+  const Json config = read_json(file);
+  return naming(file, [&] { return parse_experiment(config, overrides, registry); });
+}
+
+Json to_json(const Experiment& experiment) {
+  Experiment copy = experiment;
+  return read_experiment(Fields(), copy);
+}
+
+std::unique_ptr<Task> make_task(const Experiment& experiment) { return read_task(experiment).task; }
+
+Batch evaluation_data(const Experiment& experiment, const std::string& split) {
+  const auto [task, seed] = read_task(experiment);
+  return fixed_sample(*task, seed, split, experiment.train.eval_size);
+}
+
+std::vector<Watch> read_watches(const Json& list) {
+  if (!list.is_array()) throw InputError(R"(drops must be a list, such as [{"metric": "loss", "direction": "down"}])");
+  std::vector<Watch> watches(list.size());
+  for (size_t i = 0; i < watches.size(); ++i) read_watch(Fields(list[i], detail::concat("drops[", i, "]")), watches[i]);
+  return watches;
+}
+
+}  // namespace abrupt

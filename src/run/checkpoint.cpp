@@ -1,0 +1,115 @@
+#include "run/checkpoint.hpp"
+
+#include <algorithm>
+#include <ranges>
+
+#include "io/checksum.hpp"
+#include "io/files.hpp"
+#include "io/json_files.hpp"
+#include "run/layout.hpp"
+
+namespace abrupt {
+namespace fs = std::filesystem;
+namespace {
+
+constexpr size_t digits = 9;
+constexpr const char* weights_file = "weights.safetensors";
+constexpr const char* optimizer_file = "optimizer.safetensors";
+// The clock's reading is kept out of the tensors' files, so that equal runs have equal ones.
+constexpr const char* tally_file = "checkpoint.json";
+
+std::string folder_name(int64_t step) {
+  const std::string number = std::to_string(step);
+  return std::string(digits - std::min(digits, number.size()), '0') + number;
+}
+
+/// Over the numbers' bits, since two JSON writers may spell one number differently.
+uint32_t checksum(const Tally& tally) {
+  static_assert(sizeof tally == 32, "a tally has no padding, and its layout is part of the stored format");
+  return crc32c({reinterpret_cast<const char*>(&tally), sizeof tally});
+}
+
+}  // namespace
+
+NamedTensors weights_of(const Transformer& model) {
+  NamedTensors weights;
+  for (const Parameter& parameter : model.parameters()) weights[parameter.name] = parameter.value;
+  return weights;
+}
+
+Checkpoint::Checkpoint(const fs::path& run, int64_t step)
+    : folder_(run / run_folder::checkpoints / folder_name(step)), step_(step) {}
+
+std::vector<int64_t> Checkpoint::steps_in(const fs::path& run) {
+  std::vector<int64_t> steps;
+  if (!is_directory(run / run_folder::checkpoints)) return steps;
+  for (const auto& entry : fs::directory_iterator(run / run_folder::checkpoints)) {
+    const std::string name = entry.path().filename();
+    if (name.size() == digits && name.find_first_not_of("0123456789") == std::string::npos) {
+      steps.push_back(std::stoll(name));
+    }
+  }
+  std::ranges::sort(steps);
+  return steps;
+}
+
+std::optional<int64_t> Checkpoint::last_whole(const fs::path& run, Part part, const Warn& warn) {
+  const std::vector<int64_t> steps = steps_in(run);
+  for (const int64_t step : std::views::reverse(steps)) {
+    try {
+      Checkpoint(run, step).verify(part);
+      return step;
+    } catch (const InputError& damage) {
+      if (warn) warn(std::string(damage.what()) + "; passing over it");
+    }
+  }
+  return std::nullopt;
+}
+
+void Checkpoint::write(const Tally& tally, const NamedTensors& weights, const NamedTensors& optimizer) const {
+  Staged staged(folder_);
+  write_safetensors(staged.path() / weights_file, weights);
+  write_safetensors(staged.path() / optimizer_file, optimizer);
+  write_json(staged.path() / tally_file, {{"step", tally.step},
+                                          {"seconds", tally.seconds},
+                                          {"train_loss_sum", tally.loss_sum},
+                                          {"train_loss_count", tally.loss_count},
+                                          {"crc32c",
+                                           {{"numbers", checksum(tally)},
+                                            {weights_file, file_crc32c(staged.path() / weights_file)},
+                                            {optimizer_file, file_crc32c(staged.path() / optimizer_file)}}}});
+  fs::remove_all(folder_);  // one that resuming had to pass over
+  staged.commit();
+}
+
+Tally Checkpoint::verify(Part part) const {
+  try {
+    const Json stored = read_json(folder_ / tally_file);
+    const Json& checksums = stored.at("crc32c");
+    const Tally tally = {stored.at("step"), stored.at("seconds"), stored.at("train_loss_sum"),
+                         stored.at("train_loss_count")};
+    if (checksum(tally) != checksums.at("numbers")) throw Error(tally_file, " fails its checksum");
+    if (tally.step != step_) throw Error("it holds step ", tally.step);
+    const auto check = [&](const char* file) {
+      if (!exists(folder_ / file)) throw Error("it has no ", file);
+      if (file_crc32c(folder_ / file) != checksums.at(file)) throw Error(file, " fails its checksum");
+    };
+    check(weights_file);
+    if (part == Part::everything) check(optimizer_file);
+    return tally;
+  } catch (const std::exception& cause) {
+    throw InputError("the checkpoint ", folder_, " is not whole: ", cause.what());
+  }
+}
+
+void Checkpoint::read_weights(const NamedTensors& weights) const {
+  SafetensorsFile(folder_ / weights_file).read_into(weights);
+}
+
+void Checkpoint::read_optimizer(const NamedTensors& optimizer) const {
+  SafetensorsFile(folder_ / optimizer_file).read_into(optimizer);
+}
+
+void Checkpoint::remove_optimizer() const { fs::remove(folder_ / optimizer_file); }
+
+}  // namespace abrupt

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <filesystem>
+#include <vector>
+
+#include "abrupt/core/error.hpp"
+#include "abrupt/model/transformer.hpp"
+#include "io/safetensors.hpp"
+
+namespace abrupt {
+
+/// What training carries from step to step, beside tensors.
+struct Tally {
+  int64_t step = 0;
+  double seconds = 0;
+  double loss_sum = 0;  ///< of the training batches since the last scheduled row of metrics
+  int64_t loss_count = 0;
+};
+
+/// The model's own tensors, not copies.
+NamedTensors weights_of(const Transformer& model);
+
+/// The checkpoint of one step of a run, whether it is there or not.
+class Checkpoint {
+ public:
+  enum class Part { weights, everything };
+
+  Checkpoint(const std::filesystem::path& run, int64_t step);
+
+  /// The steps that have a checkpoint, in order.
+  static std::vector<int64_t> steps_in(const std::filesystem::path& run);
+  /// The last step for which `part` is whole. Warns of each damaged checkpoint that it passes over.
+  static std::optional<int64_t> last_whole(const std::filesystem::path& run, Part part, const Warn& warn);
+
+  /// Appears whole or not at all.
+  void write(const Tally& tally, const NamedTensors& weights, const NamedTensors& optimizer) const;
+  /// Checks the checksums of `part`, and throws at damage.
+  Tally verify(Part part) const;
+  void read_weights(const NamedTensors& weights) const;
+  void read_optimizer(const NamedTensors& optimizer) const;
+  void remove_optimizer() const;
+
+ private:
+  std::filesystem::path folder_;
+  int64_t step_;
+};
+
+}  // namespace abrupt

@@ -1,0 +1,21 @@
+#pragma once
+
+#include "abrupt/run/run.hpp"
+
+namespace abrupt {
+
+/// The experiment with its `threads` and `precision` chosen for this machine, if it left them open.
+Experiment settled(Experiment experiment, c10::Device device);
+
+Compute compute_of(const Experiment& experiment, c10::Device device);
+
+/// What decides a run's bits beside its config: versions, device, hardware, threads and the kernels that really run.
+Json describe_machine(const Experiment& settled_experiment, c10::Device device);
+
+/// The run.json of a new run.
+Json new_record(const Experiment& settled_experiment, c10::Device device);
+
+/// The device that the run was trained on, or the CPU with a warning if this machine lacks it.
+c10::Device recorded_device(const Run& run, const Warn& warn);
+
+}  // namespace abrupt

@@ -1,0 +1,113 @@
+#include "abrupt/run/run.hpp"
+
+#include <algorithm>
+
+#include "core/names.hpp"
+#include "experiment/parts.hpp"
+#include "io/json_files.hpp"
+#include "run/checkpoint.hpp"
+#include "run/curves.hpp"
+#include "run/layout.hpp"
+#include "run/record.hpp"
+
+namespace abrupt {
+namespace {
+
+std::vector<int64_t> some_checkpoints(const Run& run) {
+  std::vector<int64_t> steps = run.checkpoints();
+  if (steps.empty()) throw InputError(run.folder(), " has no checkpoint");
+  return steps;
+}
+
+}  // namespace
+
+Run::Run(std::filesystem::path folder, Registry registry, Warn warn)
+    : folder_(std::move(folder)), registry_(std::move(registry)), warn_(std::move(warn)) {
+  if (!is_directory(folder_)) throw InputError("there is no run folder ", folder_);
+  for (const char* file : {run_folder::config, run_folder::record}) {
+    if (!exists(folder_ / file)) throw InputError(folder_, " is not a run folder: it has no ", file);
+  }
+  const Json stored = record();
+  const Json version = stored.contains("format_version") ? stored["format_version"] : Json();
+  if (version != run_folder::format_version) {
+    throw InputError(folder_ / run_folder::record, " has format_version ", version, ", but this release reads only ",
+                     run_folder::format_version);
+  }
+}
+
+std::string Run::name() const { return canonical(folder_).filename(); }
+
+Json Run::config() const { return read_json(folder_ / run_folder::config); }
+
+Json Run::record() const { return read_json(folder_ / run_folder::record); }
+
+Json Run::summary() const {
+  if (exists(folder_ / run_folder::summary)) return read_json(folder_ / run_folder::summary);
+  return {{"status", "running"}, {"final", nullptr}, {"drops", Json::array()}};  // it has only just begun
+}
+
+Table Run::metrics() const {
+  return exists(folder_ / run_folder::metrics) ? read_table(folder_ / run_folder::metrics, TornLine::ignore) : Table();
+}
+
+std::vector<Floor> Run::floors() const {
+  const Json stored = record();
+  std::vector<Floor> floors;
+  for (const Json& floor : stored.at("floors"))
+    floors.push_back({floor.at("name"), floor.at("metric"), floor.at("value")});
+  return floors;
+}
+
+std::vector<Drop> Run::drops() const { return find_drops(metrics(), read_watches(config().at("drops"))); }
+
+std::vector<int64_t> Run::checkpoints() const { return Checkpoint::steps_in(folder_); }
+
+int64_t Run::last_checkpoint() const {
+  const std::optional<int64_t> step = Checkpoint::last_whole(folder_, Checkpoint::Part::weights, warn_);
+  if (!step) throw InputError(folder_, " has no whole checkpoint");
+  return *step;
+}
+
+int64_t Run::checkpoint_before(int64_t step) const {
+  const std::vector<int64_t> steps = some_checkpoints(*this);
+  const auto later = std::ranges::upper_bound(steps, step);
+  return later == steps.begin() ? steps.front() : *std::prev(later);
+}
+
+int64_t Run::checkpoint_after(int64_t step) const {
+  const std::vector<int64_t> steps = some_checkpoints(*this);
+  const auto found = std::ranges::lower_bound(steps, step);
+  return found == steps.end() ? steps.back() : *found;
+}
+
+Experiment Run::experiment() const { return load_experiment(folder_ / run_folder::config, {}, registry_); }
+
+Transformer Run::model_at(int64_t step) const {
+  if (const std::vector<int64_t> steps = checkpoints(); !std::ranges::binary_search(steps, step)) {
+    throw InputError(folder_, " has no checkpoint at step ", step, "; it has ", listing(steps));
+  }
+  const Checkpoint checkpoint(folder_, step);
+  checkpoint.verify(Checkpoint::Part::weights);
+  const Experiment whole = experiment();
+  Transformer model(whole.model, make_task(whole)->info().dimensions, compute_of(whole, recorded_device(*this, warn_)));
+  checkpoint.read_weights(weights_of(model));
+  return model;
+}
+
+Batch Run::held_out() const { return evaluation_data(experiment()); }
+
+Batch Run::batch_at(int64_t step) const {
+  if (const int64_t steps = experiment().train.steps; step < 0 || step >= steps) {
+    throw InputError(folder_, " has no batch at step ", step, ": its ", steps,
+                     " updates take the batches from step 0 on");
+  }
+  const Json stored = record();
+  Json config;
+  for (const Json& stretch : stored.at("stretches")) {
+    if (stretch.at("from_step") <= step) config = stretch.at("config");
+  }
+  const Experiment then = parse_experiment(config, {}, registry_);
+  return training_batch(*make_task(then), then.data_seed.value_or(then.seed), step, then.train.batch_size);
+}
+
+}  // namespace abrupt
