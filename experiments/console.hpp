@@ -13,6 +13,9 @@ namespace abrupt::command {
 /// Prints a warning to standard error.
 void warn(const std::string& message);
 
+/// A value for reading: a string as it is, a real number to four digits.
+std::string brief(const Json& value);
+
 /// Prints an object to standard output: as JSON, or a line a key.
 void print_result(const Json& result, const Context& context);
 

@@ -1,1 +1,3 @@
-int main() { return 0; }
+#include "abrupt/cli.hpp"
+
+int main(int argc, char** argv) { return abrupt::cli(argc, argv); }

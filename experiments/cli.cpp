@@ -1,0 +1,193 @@
+#include "abrupt/cli.hpp"
+
+#include <malloc.h>
+
+#include <CLI/CLI.hpp>
+#include <csignal>
+#include <iostream>
+
+#include "abrupt/core/error.hpp"
+#include "commands.hpp"
+#include "core/names.hpp"
+
+namespace abrupt {
+namespace {
+
+using namespace command;
+
+/// The command line: which subcommand takes which arguments.
+class CommandLine {
+ public:
+  explicit CommandLine(const Registry& registry) : context_{registry} {
+    app_.set_version_flag("--version", ABRUPT_VERSION);
+    app_.require_subcommand(1);
+    app_.footer("Exit status: 0, 2 for bad input, 1 for a failure, 130 after an interrupt.");
+    add_training();
+    add_checkpoint_tools();
+    add_curve_tools();
+  }
+
+  int run(int argc, const char* const* argv) {
+    if (argc > 1 && argv[1][0] != '-' && std::ranges::find(names_, argv[1]) == names_.end()) {
+      throw InputError("unknown command ", argv[1], "; did you mean ", nearest(argv[1], names_), "?");
+    }
+    try {
+      app_.parse(argc, argv);
+    } catch (const CLI::ParseError& error) {
+      if (error.get_exit_code() == 0) return app_.exit(error);  // --help or --version
+      throw InputError(error.what(), "; see --help");
+    }
+    return status_;
+  }
+
+ private:
+  /// Adds a subcommand, and returns it with the arguments that it will run with.
+  template <class Arguments>
+  std::pair<CLI::App&, Arguments&> add(const std::string& name, const std::string& purpose,
+                                       const std::string& example) {
+    const auto arguments = std::make_shared<Arguments>();
+    CLI::App& sub = *app_.add_subcommand(name, purpose);
+    sub.footer("Example: abrupt " + name + " " + example);
+    sub.add_flag("--json", context_.json, "Print the result as JSON");
+    sub.callback([this, arguments] { status_ = command::run(*arguments, context_); });
+    names_.push_back(name);
+    return {sub, *arguments};
+  }
+
+  static void add_run(CLI::App& sub, std::string& run) { sub.add_option("RUN", run, "A run folder")->required(); }
+
+  static void add_config(CLI::App& sub, std::string& config) {
+    sub.add_option("CONFIG", config, "A JSON config; a run's config.json will do")->required();
+  }
+
+  static void add_overrides(CLI::App& sub, Overrides& overrides,
+                            const std::string& purpose = "Change a key of the config") {
+    sub.add_option("--set", overrides, purpose + ". VALUE is JSON, else a string. May be repeated")
+        ->type_name("path.to.key=VALUE")
+        ->allow_extra_args(false);
+  }
+
+  /// Read as a config's integers are: CLI11 would take 0100 for octal, and refuse 1e3.
+  template <class Count>
+  static CLI::Option* add_count(CLI::App& sub, const std::string& name, Count& count, const std::string& purpose) {
+    const auto read = [name, &count](const std::string& text) {
+      const std::string number = text.substr(std::min(text.find_first_not_of('0'), text.size() - 1));
+      int64_t value = 0;
+      Fields({{name, Json::accept(number) ? Json::parse(number) : Json(text)}}).read(name, value, at_least(0));
+      count = value;
+    };
+    return sub.add_option_function<std::string>(name, read, purpose)->type_name("N");
+  }
+
+  static void add_step(CLI::App& sub, std::optional<int64_t>& step) {
+    add_count(sub, "--step", step, "The step of a checkpoint (default: the last)");
+  }
+
+  void add_training() {
+    {
+      auto [sub, train] = add<Train>("train", "Train a model. Never overwrites a run",
+                                     "configs/quick.json --out runs/seed-1 --set seed=1");
+      add_config(sub, train.config);
+      sub.add_option("--out", train.out, "The run folder (default: runs/NAME for NAME.json)")->type_name("RUN");
+      sub.add_flag("--resume", train.resume, "Start the run, go on with it, or find it finished");
+      add_overrides(sub, train.overrides);
+    }
+    {
+      auto [sub, resume] = add<Resume>("resume", "Go on from a run's last whole checkpoint", "runs/quick");
+      add_run(sub, resume.run);
+      add_count(sub, "--steps", resume.steps, "The step to go on to. A longer run keeps the schedule that it had");
+    }
+    {
+      auto [sub, bench] =
+          add<Bench>("bench", "Time whole training steps", "configs/quick.json --set kernels=reference");
+      add_config(sub, bench.config);
+      add_count(sub, "--steps", bench.steps, "How many steps to time (default: 20)");
+      add_overrides(sub, bench.overrides);
+    }
+  }
+
+  void add_checkpoint_tools() {
+    {
+      auto [sub, eval] = add<Eval>("eval", "Measure a checkpoint on held-out data",
+                                   "runs/quick --step 500 --set task.mask_probability=0.3");
+      add_run(sub, eval.run);
+      add_step(sub, eval.step);
+      sub.add_option("--split", eval.split, "The split to measure on (default: held_out)")->type_name("NAME");
+      add_overrides(sub, eval.overrides, "Change a key under task, or train.eval_size, device, precision or kernels");
+      sub.add_option("--intervene", eval.interventions, "A JSON file with a list of interventions")->type_name("LIST");
+      CLI::Option* out = sub.add_option("--out", eval.out, "Write tokens, targets and predictions as safetensors");
+      out->type_name("FILE");
+      sub.add_option("--record", eval.record, "Also write the activations at a hook; * is any text. May be repeated")
+          ->type_name("HOOK")
+          ->allow_extra_args(false)
+          ->needs(out);
+    }
+    {
+      auto [sub, batch] = add<TrainingBatch>("batch", "Write the batch that a step trained on",
+                                             "runs/quick --step 700 --out batch.safetensors");
+      add_run(sub, batch.run);
+      add_count(sub, "--step", batch.step, "The step; its batch led to the next")->required();
+      sub.add_option("--out", batch.out, "A safetensors file for tokens and targets")->type_name("FILE")->required();
+    }
+    {
+      auto [sub, save] = add<Export>("export", "Write a checkpoint as a Hugging Face folder", "runs/quick --out bert");
+      add_run(sub, save.run);
+      add_step(sub, save.step);
+      sub.add_option("--out", save.out, "A new or empty folder")->type_name("DIR")->required();
+    }
+  }
+
+  void add_curve_tools() {
+    {
+      auto [sub, drops] =
+          add<Drops>("drops", "Find the sudden drops in any curve", "log.jsonl --metric accuracy --direction up");
+      sub.add_option("FILE", drops.file, "JSON Lines with `step` and the metric")->required();
+      sub.add_option("--metric", drops.metric, "The key of the curve (default: loss)")->type_name("NAME");
+      sub.add_option("--direction", drops.direction, "The way in which the metric improves (default: down)")
+          ->check(CLI::IsMember({"down", "up"}));
+    }
+    {
+      auto [sub, report] = add<Report>("report", "Write the HTML report of a run, or compare several", "runs/*");
+      sub.add_option("PATH", report.runs, "Run folders")->required();
+      sub.add_option("--out", report.out, "The file (default: RUN/report.html, or comparison.html for several)")
+          ->type_name("FILE");
+    }
+  }
+
+  CLI::App app_{"Make a sudden drop in transformer training happen, find it, and look inside it."};
+  Context context_;
+  std::vector<std::string> names_;
+  int status_ = success;
+};
+
+void prepare_process() {
+#ifdef __GLIBC__
+  // Giving each step's tensors back to the system, only to fault them in again, costs up to a third of the time.
+  mallopt(M_MMAP_THRESHOLD, 32 << 20);
+  mallopt(M_TRIM_THRESHOLD, 1 << 30);
+#endif
+  std::signal(SIGXFSZ, SIG_IGN);  // so that a limit on file sizes is an error like a full disk
+}
+
+int fail(const char* message, Status status) {
+  std::cerr << "error: " << message << '\n';
+  return status;
+}
+
+}  // namespace
+
+int cli(int argc, const char* const* argv, const Registry& registry) {
+  prepare_process();
+  try {
+    const int status = CommandLine(registry).run(argc, argv);
+    return std::cout.flush() ? status : fail("cannot write to standard output", failure);
+  } catch (const InputError& error) {
+    return fail(error.what(), bad_input);
+  } catch (const c10::Error& error) {
+    return fail(error.what_without_backtrace(), failure);
+  } catch (const std::exception& error) {
+    return fail(error.what(), failure);
+  }
+}
+
+}  // namespace abrupt

@@ -1,0 +1,79 @@
+#include "abrupt/model/inference.hpp"
+#include "abrupt/run/run.hpp"
+#include "abrupt/tasks/evaluate.hpp"
+#include "commands.hpp"
+#include "console.hpp"
+#include "core/device.hpp"
+#include "core/names.hpp"
+#include "io/json_files.hpp"
+#include "io/safetensors.hpp"
+#include "run/record.hpp"
+
+namespace abrupt::command {
+namespace {
+
+/// The run's experiment with changes that trained weights can take.
+Experiment changed_experiment(const Run& stored, const Overrides& overrides) {
+  for (const std::string& change : overrides) {
+    const auto is_about = [&](const char* start) { return change.starts_with(start); };
+    if (std::ranges::none_of(
+            std::array{"task.", "task=", "train.eval_size=", "device=", "precision=", "kernels=", "threads="},
+            is_about)) {
+      throw InputError("cannot set ", change,
+                       ": eval takes task.KEY, train.eval_size, device, precision, kernels and threads");
+    }
+  }
+  const Experiment experiment = parse_experiment(to_json(stored.experiment()), overrides, stored.registry());
+  const Dimensions trained = make_task(stored.experiment())->info().dimensions;
+  const Dimensions asked = make_task(experiment)->info().dimensions;
+  const int64_t positions = experiment.model.positions.value_or(trained.positions);
+  if (asked.positions > positions) {
+    throw InputError("that task has sequences of ", asked.positions, ", but the model has ", positions,
+                     " positions; train with a larger model.positions");
+  }
+  if (asked.vocabulary != trained.vocabulary || asked.outputs != trained.outputs) {
+    throw InputError("that task has ", asked.vocabulary, " tokens and ", asked.outputs, " outputs, but the model has ",
+                     trained.vocabulary, " and ", trained.outputs);
+  }
+  return experiment;
+}
+
+Interventions load_interventions(const std::string& file) {
+  if (file.empty()) return {};
+  const Json list = read_json(file);
+  return naming(file, [&] { return parse_interventions(list); });
+}
+
+}  // namespace
+
+Status run(const Eval& arguments, const Context& context) {
+  const Run stored(arguments.run, context.registry, warn);
+  const Experiment experiment = changed_experiment(stored, arguments.overrides);
+  const Interventions interventions = load_interventions(arguments.interventions);
+  const ThreadScope threads(std::min(experiment.threads.value_or(available_cores()), available_cores()));
+  const int64_t step = arguments.step ? *arguments.step : stored.last_checkpoint();
+
+  Transformer model = stored.model_at(step);
+  if (!arguments.overrides.empty()) {
+    const bool moved = experiment.device != stored.experiment().device;
+    model = model.clone(compute_of(experiment, moved ? find_device(experiment.device) : model.compute().device));
+  }
+  const Batch data = evaluation_data(experiment, arguments.split);
+  // Means are those of the run's own held-out data, whatever is being measured.
+  const Hooks hooks = interventions.empty() ? Hooks() : to_hooks(interventions, model, stored.held_out().tokens);
+  const at::Tensor outputs = predict(model, data.tokens, hooks);
+
+  if (!arguments.out.empty()) {
+    NamedTensors tensors =
+        arguments.record.empty() ? Activations() : record(model, data.tokens, arguments.record, hooks);
+    tensors.insert(
+        {{"tokens", data.tokens}, {"targets", data.targets}, {"predictions", predictions(outputs, data.loss)}});
+    write_safetensors(arguments.out, tensors);
+  }
+  Json row = {{"step", step}};
+  row.update(score(outputs, data));
+  print_result(row, context);
+  return success;
+}
+
+}  // namespace abrupt::command

@@ -1,0 +1,102 @@
+#include "abrupt/train/train.hpp"
+
+#include <atomic>
+#include <csignal>
+#include <iostream>
+
+#include "abrupt/report/report.hpp"
+#include "commands.hpp"
+#include "console.hpp"
+#include "experiment/parts.hpp"
+#include "report/text_plot.hpp"
+#include "run/curves.hpp"
+
+namespace abrupt::command {
+namespace {
+
+/// While it lives, Ctrl-C, SIGTERM and SIGUSR1 ask training to save and stop. Schedulers and wrappers often send a
+/// signal more than once, so a second one changes nothing.
+class StopSignals {
+ public:
+  StopSignals() {
+    received_ = false;
+    for (auto& [number, handler] : previous_) handler = std::signal(number, [](int) { received_ = true; });
+  }
+  ~StopSignals() {
+    for (const auto& [number, handler] : previous_) std::signal(number, handler);
+  }
+  StopSignals(const StopSignals&) = delete;
+  StopSignals& operator=(const StopSignals&) = delete;
+
+  static bool received() { return received_; }
+
+ private:
+  static inline std::atomic<bool> received_;  // NOLINT(readability-identifier-naming)
+  std::map<int, void (*)(int)> previous_ = {{SIGINT, nullptr}, {SIGTERM, nullptr}, {SIGUSR1, nullptr}};
+};
+
+/// The curve that the progress bar and the plot follow.
+std::string main_metric(const Json& config) {
+  const std::vector<Watch> watches = read_watches(config.at("drops"));
+  return watches.empty() ? "loss" : watches.front().metric;
+}
+
+void print_outcome(const Run& run, const Context& context) {
+  Json summary = run.summary();
+  const std::string report = write_report(run);
+  if (context.json) {
+    summary.update({{"run", run.folder().string()}, {"report", report}});
+    print_result(summary, context);
+    return;
+  }
+  const std::vector<Drop> drops = run.drops();
+  std::cout << text_plot(curve_of(run.metrics(), main_metric(run.config())), run.floors(), drops) << '\n';
+  for (const Drop& drop : drops) std::cout << describe(drop) << '\n';
+  if (drops.empty()) std::cout << "No drop was found.\n";
+  std::cout << "Report: " << report << '\n';
+}
+
+Status follow(const std::function<Run(const Monitor&)>& training, const Json& config, const Context& context) {
+  const StopSignals signals;
+  const std::string metric = main_metric(config);
+  ProgressBar bar;
+  const auto show = [&](const Progress& progress) {
+    const auto value = [&](const std::string& key) {
+      return progress.row.contains(key) ? key + " " + brief(progress.row[key]) : "";
+    };
+    bar.show(progress.step, progress.last_step, value("loss") + (metric == "loss" ? "" : "  " + value(metric)));
+  };
+  const Run run = training({.on_progress = show, .on_warning = warn, .should_stop = StopSignals::received});
+  bar.close();
+  print_outcome(run, context);
+
+  const Json summary = run.summary();
+  if (summary.at("status") == "diverged") {
+    throw Error(
+        "the run diverged: the loss is not finite at step ", summary.at("diverged_at"),
+        run.checkpoints().empty() ? "" : detail::concat("; its last checkpoint is step ", run.last_checkpoint()));
+  }
+  if (summary.at("status") == "finished") return success;
+  std::cerr << "Stopped at step " << run.last_checkpoint() << ". To go on: abrupt resume " << run.folder().string()
+            << '\n';
+  return StopSignals::received() ? interrupted : success;
+}
+
+}  // namespace
+
+Status run(const Train& arguments, const Context& context) {
+  const Experiment experiment = load_experiment(arguments.config, arguments.overrides, context.registry);
+  const std::filesystem::path folder = arguments.out.empty() ? "runs" / std::filesystem::path(arguments.config).stem()
+                                                             : std::filesystem::path(arguments.out);
+  const auto start = arguments.resume ? train_or_resume : train;
+  return follow([&](const Monitor& monitor) { return start(experiment, folder, monitor); }, to_json(experiment),
+                context);
+}
+
+Status run(const Resume& arguments, const Context& context) {
+  const Run stored(arguments.run, context.registry, warn);
+  return follow([&](const Monitor& monitor) { return resume(stored, arguments.steps, monitor); },
+                to_json(stored.experiment()), context);
+}
+
+}  // namespace abrupt::command

@@ -1,0 +1,58 @@
+"""Fixtures that drive the built command. ABRUPT_BIN names its folder, and ABRUPT_TEST_DEVICE the device to train on."""
+
+import json
+import os
+import subprocess
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parents[2]
+BIN = Path(os.environ.get("ABRUPT_BIN", ROOT / "build" / "bin"))
+
+# No size is a multiple of a vector, and the weights are large enough for attention to be far from flat.
+TINY = {
+    "device": os.environ.get("ABRUPT_TEST_DEVICE", "cpu"),
+    "threads": 1,
+    "task": {"type": "matrix_completion", "rows": 3, "columns": 5, "rank": 2},
+    "model": {"type": "bert", "width": 18, "layers": 2, "heads": 3, "mlp_width": 37, "init_std": 0.2},
+    "optimizer": {"type": "adam", "learning_rate": 1e-2},
+    "train": {"steps": 20, "batch_size": 11, "eval_every": 5, "eval_size": 37, "checkpoint_every": 10},
+}
+
+
+class Command:
+    def __init__(self, config):
+        self.path = BIN / "abrupt"
+        self.config = config
+
+    def __call__(self, *arguments, status=0, **options):
+        """Runs the command, checks its exit status, and returns the finished process."""
+        done = subprocess.run([self.path, *map(str, arguments)], capture_output=True, text=True, timeout=600, **options)
+        assert done.returncode == status, done.stderr
+        return done
+
+    def json(self, *arguments):
+        return json.loads(self(*arguments, "--json").stdout)
+
+    def training(self, folder, changes=None):
+        """The arguments that train the tiny config, with `changes` such as {"train.steps": 3}."""
+        sets = [f"--set={key}={json.dumps(value)}" for key, value in (changes or {}).items()]
+        return ["train", str(self.config), "--out", str(folder), *sets]
+
+    def train(self, folder, changes=None):
+        self(*self.training(folder, changes))
+        return folder
+
+
+@pytest.fixture(scope="session")
+def abrupt(tmp_path_factory):
+    config = tmp_path_factory.mktemp("config") / "tiny.json"
+    config.write_text(json.dumps(TINY, indent=2))
+    return Command(config)
+
+
+@pytest.fixture(scope="session")
+def tiny_run(abrupt, tmp_path_factory):
+    """A finished run of the tiny config, shared by all tests: copy it before changing it."""
+    return abrupt.train(tmp_path_factory.mktemp("runs") / "tiny")
