@@ -7,8 +7,8 @@
 
 namespace abrupt {
 
-/// Writes one HTML file that opens offline: the runs' curves, overlaid, with their floors and drops, their configs, and
-/// a figure for each analysis in their folders. A run may still be training.
+/// Writes one HTML file that opens offline: the runs' curves, overlaid, with their floors, drops and configs. The
+/// report of a single run also has a figure for each of its analyses. A run may still be training.
 void write_report(const std::vector<Run>& runs, const std::filesystem::path& file);
 
 /// Writes `report.html` in the run's folder, and returns its path.

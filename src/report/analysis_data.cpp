@@ -1,0 +1,133 @@
+#include "report/analysis_data.hpp"
+
+#include <algorithm>
+#include <array>
+#include <charconv>
+#include <cmath>
+#include <filesystem>
+#include <iterator>
+#include <map>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "io/json_files.hpp"
+
+namespace abrupt {
+namespace {
+
+/// The analyses that `page/analyses.js` has figures for.
+const std::set<std::string> drawn = {"copying", "ablation",   "attention", "patching",       "transplant",
+                                     "probes",  "embeddings", "baseline",  "generalization", "geometry"};
+
+constexpr size_t plain_table_bytes = 200'000;
+
+struct Analysis {
+  std::string name;
+  Table rows{};
+  std::map<int64_t, size_t> bytes_by_step{};  ///< of the steps that are kept
+  size_t all_steps = 0;
+  size_t all_rows = 0;
+
+  size_t bytes() const {
+    size_t sum = 0;
+    for (const auto& [step, bytes] : bytes_by_step) sum += bytes;
+    return sum;
+  }
+};
+
+void round_to_four_digits(Json& json) {
+  if (json.is_structured()) {
+    for (Json& child : json) round_to_four_digits(child);
+  } else if (json.is_number_float()) {
+    std::array<char, 32> text{};
+    auto& value = json.get_ref<double&>();
+    const auto written = std::to_chars(text.data(), text.data() + text.size(), value, std::chars_format::general, 4);
+    std::from_chars(text.data(), written.ptr, value);
+  }
+}
+
+/// A pattern with one character a weight, from `?` for 0 to `~` for the `largest`. The 64 levels are even in the square
+/// root, as the figure's colours are. `unpackPattern` in `page/heads.js` is the inverse.
+Json packed(const Json& pattern) {
+  std::vector<double> weights;
+  for (const Json& query : pattern) {
+    for (const Json& weight : query) weights.push_back(weight.is_number() ? weight.get<double>() : 0);
+  }
+  const double largest = weights.empty() ? 0 : std::ranges::max(weights);
+  std::string levels;
+  for (const double weight : weights) {
+    levels += static_cast<char>('?' + (weight > 0 ? std::lround(63 * std::sqrt(weight / largest)) : 0));
+  }
+  return {{"size", pattern.size()}, {"largest", largest}, {"levels", levels}};
+}
+
+Analysis read_analysis(const std::filesystem::path& file) {
+  Analysis analysis{file.stem().string()};
+  size_t plain_bytes = 0;
+  for_each_row(file, TornLine::ignore, [&](Json& row) {
+    ++analysis.all_rows;
+    if (drawn.contains(analysis.name)) {
+      if (!row["step"].is_number_integer()) throw InputError("a row needs a whole number as its step");
+      row.erase("interventions");
+      if (row.contains("pattern")) row["pattern"] = packed(row["pattern"]);
+      round_to_four_digits(row);
+      analysis.bytes_by_step[row["step"].get<int64_t>()] += to_text(row).size();
+    } else if (plain_bytes += to_text(row).size(); plain_bytes > plain_table_bytes) {
+      return;
+    }
+    analysis.rows.push_back(std::move(row));
+  });
+  analysis.all_steps = analysis.bytes_by_step.size();
+  return analysis;
+}
+
+/// Leaves out every other step, but for the first, the last and those on either side of the drop. Says whether any
+/// went.
+bool halve_steps(Analysis& analysis, const std::vector<Drop>& drops) {
+  auto& steps = analysis.bytes_by_step;
+  if (steps.empty()) return false;
+  std::set<int64_t> kept = {steps.begin()->first, steps.rbegin()->first};
+  if (!drops.empty()) {
+    const auto past_start = steps.upper_bound(drops.front().start);
+    const auto after = steps.lower_bound(drops.front().end);
+    if (past_start != steps.begin()) kept.insert(std::prev(past_start)->first);
+    if (after != steps.end()) kept.insert(after->first);
+  }
+  size_t index = 0;
+  const auto goes = [&](const auto& step) { return !kept.contains(step.first) && index++ % 2 == 0; };
+  if (std::erase_if(steps, goes) == 0) return false;
+  std::erase_if(analysis.rows, [&](const Json& row) { return !steps.contains(row.at("step").get<int64_t>()); });
+  return true;
+}
+
+}  // namespace
+
+Json analysis_data(const Run& run, size_t budget) {
+  std::set<std::filesystem::path> files;
+  if (std::filesystem::is_directory(run.folder() / "analysis")) {
+    for (const auto& entry : std::filesystem::directory_iterator(run.folder() / "analysis")) {
+      if (entry.path().extension() == ".jsonl") files.insert(entry.path());
+    }
+  }
+  std::vector<Analysis> analyses;
+  std::ranges::transform(files, std::back_inserter(analyses), read_analysis);
+
+  // From the smallest up, each may take an equal share of what is left, so only the largest lose steps.
+  std::ranges::stable_sort(analyses, {}, &Analysis::bytes);
+  const std::vector<Drop> drops = run.drops();
+  Json data = Json::array();
+  for (Analysis& analysis : analyses) {
+    const size_t share = budget / (analyses.size() - data.size());
+    while (analysis.bytes() > share && halve_steps(analysis, drops)) {
+    }
+    budget -= std::min(budget, analysis.bytes());
+    data.push_back({{"name", analysis.name},
+                    {"rows", std::move(analysis.rows)},
+                    {"all_steps", analysis.all_steps},
+                    {"all_rows", analysis.all_rows}});
+  }
+  return data;
+}
+
+}  // namespace abrupt

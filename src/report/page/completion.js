@@ -1,0 +1,125 @@
+// Figures of how well matrices are completed: copying, the baseline and generalization.
+
+const METHODS = {
+  model: { name: "model", color: COLOURS[0] },
+  exact: { name: "least nuclear norm", color: COLOURS[1] },
+  penalized: { name: "penalised nuclear norm", color: COLOURS[2] },
+  copying: { name: "copying", color: "#aab1b9" },
+  truth: { name: "true matrix", color: "#333333" },
+};
+
+function copyingFigures(place, rows) {
+  const figure = new AnalysisFigure(place, rows, {
+    title: "Distance from copying",
+    caption: "At 0 the model repeats what it is shown, and answers 0 for a mask; it rises as the model does more.",
+  });
+  const error = figure.group("copy_error");
+  const lines = linesBy(rows, "fill").flatMap((fill) =>
+    levels(rows, "input").map((input) => ({
+      name: `${words(input)}, ${fill.name}`,
+      rows: where(fill.rows, { input }),
+      line: { ...fill.line, dash: input === "low_rank" ? "solid" : "dot" },
+    })),
+  );
+  figure.throughTraining(() => ({ key: error(), lines, yaxis: axis(error(), { rangemode: "tozero" }) }));
+}
+
+/** A figure that compares methods on a measure of the reader's choice. `draw` gets them, its column and its axis. */
+function methodFigure(place, rows, { title, caption, half }, draw) {
+  const least = Math.min(1, ...column(rows, "converged").filter((share) => share != null));
+  const doubt = least < 1 ? ` The solver converged on as few as ${number(100 * least)}% of the matrices.` : "";
+  const figure = new AnalysisFigure(place, rows, { title, caption: caption + doubt, half });
+  const measure = figure.choice("measure", ["loss_masked", "loss_observed", "loss", "nuclear_norm"]);
+  figure.atStep((atStep) => {
+    // The true matrix has no error to show.
+    const shown = atStep.filter((row) => row.method !== "truth" || measure() === "nuclear_norm");
+    const methods = levels(shown, "method").map((method) => ({ ...METHODS[method], rows: where(shown, { method }) }));
+    return draw(methods, measure(), steadyAxis(measure(), column(rows, measure())));
+  });
+}
+
+function exampleFigure(place, rows) {
+  const panels = { truth: "true matrix", input: "input", model: "model", solver: "least nuclear norm" };
+  const top = largest(rows[0].truth.flat().map(Math.abs)) || 1;
+  const [height, columns] = [rows[0].truth.length, rows[0].truth[0].length];
+  new AnalysisFigure(place, rows, {
+    title: "One matrix, completed",
+    caption: "The outlined entries are hidden from the model and the solver: compare them with the true matrix.",
+  }).atStep(([row], width) => {
+    // All four lie on one pair of axes, a cell apart.
+    const across = width > 640 ? 4 : 2;
+    const cell = Math.min(width / (across * (columns + 0.6)), 56);
+    const rise = height + 30 / cell;
+    const [data, shapes, annotations] = [[], [], []];
+    Object.entries(panels).forEach(([key, text], index) => {
+      const [x0, y0] = [(index % across) * (columns + 0.6), Math.floor(index / across) * rise];
+      const colours = { zmin: -top, zmax: top, colorscale: DIVERGING, showscale: false };
+      const numbers = row[key].map((line) => line.map((value) => value?.toFixed(2).replace("-", "−") ?? ""));
+      data.push({
+        ...{ type: "heatmap", z: row[key], x0, y0, xgap: 1, ygap: 1, ...colours, text: numbers, hoverongaps: false },
+        texttemplate: cell > 29 ? "%{text}" : "",
+        textfont: { size: Math.min(13, cell / 3) },
+        hovertemplate: "%{text}<extra></extra>",
+      });
+      annotations.push({ text, x: x0 + (columns - 1) / 2, y: y0 - 0.5, yanchor: "bottom", showarrow: false });
+      row.input.forEach((line, i) =>
+        line.forEach((value, j) => {
+          const box = { x0: x0 + j - 0.47, x1: x0 + j + 0.47, y0: y0 + i - 0.47, y1: y0 + i + 0.47 };
+          if (value === null) shapes.push({ type: "rect", ...box, line: { color: INK, width: 1.5 } });
+        }),
+      );
+    });
+    const [wide, tall] = [across * (columns + 0.6), (4 / across) * rise];
+    const xaxis = { visible: false, fixedrange: true, range: [-0.8, wide - 0.8] };
+    const yaxis = { visible: false, fixedrange: true, range: [tall - rise + height - 0.4, height - rise - 0.4] };
+    const frame = { width: wide * cell, height: tall * cell, margin: { l: 0, r: 0, t: 0, b: 0 } };
+    return { data, layout: { ...frame, xaxis, yaxis, shapes, annotations } };
+  });
+}
+
+function baselineFigures(place, rows) {
+  const scored = rows.filter((row) => row.method !== "example");
+  const line = (color) => ({ color, width: 2 });
+  methodFigure(
+    place,
+    scored.filter((row) => row.method !== "penalized"),
+    { title: "Model against baseline", caption: "The lower a loss, the better that method completes.", half: true },
+    (methods, key, yaxis) => ({
+      data: methods.map((method) => rowSeries(method.name, method.rows, "mask_probability", key, line(method.color))),
+      layout: { xaxis: axis("mask probability", { showgrid: false }), yaxis, hovermode: "x unified" },
+    }),
+  );
+
+  const penalized = where(scored, { method: "penalized" });
+  const penalties = levels(penalized, "penalty");
+  const rivals = where(scored, { mask_probability: penalized[0].mask_probability });
+  methodFigure(
+    place,
+    rivals.filter((row) => row.method !== "copying"),
+    { title: "Penalised baseline", caption: "A larger penalty buys a smaller nuclear norm with error.", half: true },
+    (methods, key, yaxis) => ({
+      data: methods.map(({ name, color, rows: own }) => {
+        if (own[0].method === "penalized") return rowSeries(name, own, "penalty", key, line(color));
+        return { ...series(name, penalties, penalties.map(() => own[0][key]), line(color)), mode: "lines" };
+      }),
+      layout: {
+        xaxis: axis("penalty λ", { type: "log", tickvals: penalties, tickformat: "~g", showgrid: false }),
+        yaxis,
+        hovermode: "x unified",
+      },
+    }),
+  );
+  const examples = where(rows, { method: "example" });
+  if (examples.length) exampleFigure(place, examples);
+}
+
+function generalizationFigures(place, rows) {
+  const title = "On other matrices";
+  const caption = "Each group changes one thing about the matrices: the model copes where its bar is as short as the solver's.";
+  const height = 110 + 36 * levels(rows, "setting").length;
+  methodFigure(place, rows, { title, caption }, (methods, key, xaxis) => ({
+    data: methods.map(({ name, color, rows: own }) => rowBars(name, own, column(own, "setting"), key, color)),
+    layout: { height, xaxis, yaxis: barAxis(), hovermode: "y unified" },
+  }));
+}
+

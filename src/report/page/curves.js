@@ -1,0 +1,186 @@
+// Curves through training. All of them share one axis of steps: its scale, its zoom and its shaded drops.
+
+const stepAxis = { scale: "linear", zoom: null, figures: [] };
+const curveOf = (run, metric) => run.curves.find((curve) => curve.metric === metric);
+const watchedMetrics = (runs) => distinct(runs.flatMap((run) => run.watched.map((watch) => watch.metric)));
+const mainMetric = (runs) => watchedMetrics(runs)[0] ?? "loss";
+const leadingMetrics = (runs) => distinct([mainMetric(runs), ...watchedMetrics(runs)]);
+
+/** The drops of a metric, or of the run's main one if it is not watched. */
+function dropsOf(run, metric) {
+  const shown = watchedMetrics([run]).includes(metric) ? metric : mainMetric([run]);
+  return run.drops.filter((drop) => drop.metric === shown);
+}
+
+function changeStepAxis(change) {
+  Object.assign(stepAxis, change);
+  for (const figure of stepAxis.figures) figure.redraw();
+}
+
+/** The first and the last step that the axis can show. */
+function stepSpan(runs) {
+  const steps = runs.flatMap((run) => run.curves.flatMap((curve) => [...curve.steps.slice(0, 2), curve.steps.at(-1)]));
+  const shown = steps.filter((step) => step > 0 || stepAxis.scale === "linear");
+  return shown.length ? [Math.min(...shown), Math.max(...shown)] : [1, 1];
+}
+
+function stepLayout(runs) {
+  const [first, last] = stepSpan(runs).map((step) => (stepAxis.scale === "log" ? Math.log10(step) : step));
+  const padding = (last - first) / 80 || 1;
+  const range = stepAxis.zoom ?? [first - padding, last + padding];
+  const ticks = stepAxis.scale === "linear" && last - first < 6 ? { dtick: 1 } : {};
+  const format = { tickformat: ",.9~g", hoverformat: ",d", showgrid: false };
+  return axis("step", { ...scaled(stepAxis.scale, stepSpan(runs)), range: [...range], ...format, ...ticks });
+}
+
+function band(runs, from, to, fillcolor, text) {
+  const x0 = Math.max(from, stepSpan(runs)[0]);
+  const caption = text && { label: { text, textposition: "top center", padding: 4, font: { size: 12, color: GREY } } };
+  const height = { yref: "paper", y0: 0, y1: 1 };
+  return { type: "rect", layer: "below", x0, x1: to, ...height, fillcolor, line: { width: 0 }, ...caption };
+}
+
+const dropBand = (run, drop, text) => band([run], drop.start, drop.end, "rgba(230, 159, 0, 0.18)", text);
+const plateauBand = (run, drop, text) => band([run], drop.plateau_start, drop.start, "rgba(107, 117, 128, 0.08)", text);
+
+function levelLine(value, text, textposition = "end") {
+  return {
+    type: "line",
+    xref: "paper",
+    x0: 0,
+    x1: 1,
+    y0: value,
+    y1: value,
+    line: { color: GREY, width: 1.2, dash: "5px,4px" },
+    label: { text: label(text), textposition, yanchor: "bottom", padding: 4, font: { size: 12, color: GREY } },
+  };
+}
+
+function floorLines(runs, metric) {
+  const floors = runs.flatMap((run) => run.floors).filter((floor) => floor.metric === metric);
+  return distinct(floors.map((floor) => floor.value)).map((value, index) => {
+    const names = distinct(floors.filter((floor) => floor.value === value).map((floor) => floor.name));
+    // Labels take turns, since two floors may lie close together.
+    return levelLine(value, `${names.join(", ")}: ${number(value)}`, index % 2 ? "middle" : "end");
+  });
+}
+
+/** A line through points, which are marked while they are few enough to tell apart. */
+function series(name, x, y, line) {
+  const mode = x.length > 30 ? "lines" : "lines+markers";
+  return { name: label(name), x, y, mode, line, marker: { size: 6, color: line.color } };
+}
+
+/** Logarithmic, if no value is lost by that and the values span orders of magnitude. */
+function fittingScale(values) {
+  const sorted = values.filter((value) => value != null).sort((a, b) => a - b);
+  return sorted[0] > 0 && sorted.at(-1) > 30 * sorted[0] ? "log" : "linear";
+}
+
+/** Shows on `figure` the `{data, layout}` that `draw` returns, over the shared axis. */
+function showThroughTraining(figure, runs, draw) {
+  stepAxis.figures.push(figure);
+  figure.show((width) => {
+    const { data, layout } = draw(width);
+    return { data, layout: { xaxis: stepLayout(runs), hovermode: "x unified", ...layout } };
+  });
+  figure.drawn = () =>
+    figure.plot.on("plotly_relayout", (change) => {
+      if (change["xaxis.autorange"]) changeStepAxis({ zoom: null });
+      if ("xaxis.range[0]" in change || "xaxis.range[1]" in change) {
+        changeStepAxis({ zoom: [...figure.plot.layout.xaxis.range] });
+      }
+    });
+}
+
+/** Whether `other` is `metric` on another split, as `train/loss` and `train_loss` are for `loss`. */
+const isOnAnotherSplit = (other, metric) => other.endsWith(`/${metric}`) || other === `train_${metric}`;
+
+/** One run: the metric on each split. Several: the metric of each run, with a diamond at each drop. */
+function metricTraces(runs, metric) {
+  if (runs.length === 1) {
+    const others = runs[0].curves.filter((curve) => isOnAnotherSplit(curve.metric, metric));
+    const curves = [curveOf(runs[0], metric) ?? { metric, steps: [], values: [] }, ...others];
+    return curves.map((curve, index) => series(curve.metric, curve.steps, curve.values, lineOf(index)));
+  }
+  return runs.flatMap((run, index) => {
+    const curve = curveOf(run, metric);
+    if (!curve) return [];
+    const steps = run.drops.filter((drop) => drop.metric === metric).map((drop) => drop.step);
+    const line = { ...lineOf(index), width: 1.6 };
+    const marker = { symbol: "diamond", size: 11, color: line.color, line: { color: "white", width: 1 } };
+    const marks = { x: steps, y: steps.map((step) => valueAt(curve, step)), mode: "markers", marker };
+    return [
+      { ...series(run.name, curve.steps, curve.values, line), legendgroup: `${index}` },
+      { ...marks, legendgroup: `${index}`, showlegend: false, hoverinfo: "skip", zorder: 1 },
+    ];
+  });
+}
+
+function valueAt({ steps, values }, step) {
+  const next = steps.findIndex((other) => other >= step);
+  if (next < 1) return values.at(next);
+  const share = (step - steps[next - 1]) / (steps[next] - steps[next - 1]);
+  return values[next - 1] + share * (values[next] - values[next - 1]);
+}
+
+function metricFigure(cards, runs, metric, half) {
+  const figure = new Figure(cards, { title: metric, half });
+  const values = metricTraces(runs, metric).flatMap((trace) => trace.y);
+  const scale = figure.choice("values", ["linear", "log"], fittingScale(values));
+  if (stepAxis.figures.length === 0) {
+    figure.choice("steps", ["linear", "log"], "linear", (chosen) => changeStepAxis({ scale: chosen, zoom: null }));
+  }
+  showThroughTraining(figure, runs, (width) => {
+    const [run] = runs;
+    const [first, last] = stepSpan(runs);
+    const data = metricTraces(runs, metric);
+    const bands = (runs.length === 1 ? dropsOf(run, metric) : []).flatMap((drop) => {
+      if (drop.metric !== metric) return [dropBand(run, drop)];
+      const roomy = ((drop.start - drop.plateau_start) / (last - first)) * width > 70;
+      return [plateauBand(run, drop, roomy && "plateau"), dropBand(run, drop, "drop")];
+    });
+    const layout = {
+      height: half ? 280 : 420,
+      yaxis: axis(metric, { ...scaled(scale(), values), rangemode: half ? "normal" : "tozero" }),
+      shapes: [...bands, ...floorLines(runs, metric)],
+      // A small figure leaves the names of many runs to the large one, except when it is saved.
+      showlegend: data.length > 1 && !(half && runs.length > 4 && width < PAPER_WIDTH),
+    };
+    return { data, layout };
+  });
+}
+
+function showCurves(runs) {
+  const curves = runs.flatMap((run) => run.curves);
+  const cards = section();
+  for (const metric of leadingMetrics(runs)) metricFigure(cards, runs, metric, false);
+
+  const marks = runs.length === 1 ? "Grey marks a plateau and amber a drop." : "A diamond marks a drop.";
+  const thinned = curves.some((curve) => curve.points > curve.steps.length);
+  cards.after(
+    note(
+      runs.some((run) => run.drops.length) ? `${marks} ` : "",
+      runs.some((run) => run.floors.length) ? "A dashed line is what a simple strategy scores. " : "",
+      "Drag to zoom and double-click to return; every curve through training follows.",
+      thinned ? " Long curves are thinned to the lowest and the highest point of each stretch." : "",
+    ),
+  );
+}
+
+/** A small figure for each metric that is not on the page yet. One that never changes gets a mention instead. */
+function showOtherMetrics(runs) {
+  const leading = leadingMetrics(runs);
+  const all = distinct(runs.flatMap((run) => run.curves.map((curve) => curve.metric)));
+  const valuesOf = (metric) => distinct(runs.flatMap((run) => curveOf(run, metric)?.values ?? []));
+  const constant = all.filter((metric) => !leading.includes(metric) && valuesOf(metric).length === 1);
+  const varying = all.filter((metric) => !leading.includes(metric) && !constant.includes(metric));
+  const isDrawnBeside = (metric) => [...leading, ...varying].some((other) => isOnAnotherSplit(metric, other));
+  const shown = varying.filter((metric) => runs.length > 1 || !isDrawnBeside(metric));
+  if (shown.length + constant.length === 0) return;
+
+  const mentions = constant.map((metric) => `${metric} = ${number(valuesOf(metric)[0])}`);
+  const cards = section("Other metrics", ...(constant.length ? [note(`Throughout: ${mentions.join(", ")}.`)] : []));
+  for (const metric of shown) metricFigure(cards, runs, metric, true);
+}
+

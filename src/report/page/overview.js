@@ -1,0 +1,105 @@
+// What happened, in words and numbers, and the settings under which it did.
+
+const setting = (run, key) => run.config.find(([name]) => name === key)?.[1];
+const statusOf = (run) => element("span", { class: `status ${run.status}` }, run.status);
+
+function describeDrop(run, drop) {
+  const isAt = (floor) => floor.metric === drop.metric && Math.abs(drop.before / floor.value - 1) < 0.1;
+  const floor = run.floors.find(isAt);
+  return (
+    `${drop.metric} stayed near ${number(drop.before)}${floor ? `, the level of “${floor.name}”,` : ""} ` +
+    `from step ${number(drop.plateau_start)} to ${number(drop.start)}, ` +
+    `then ${drop.after < drop.before ? "fell" : "rose"} to ${number(drop.after)} by step ${number(drop.end)}.`
+  );
+}
+
+function story(run) {
+  const metric = mainMetric([run]);
+  const [first, ...later] = dropsOf(run, metric);
+  const sentences = [];
+  if (first) sentences.push(describeDrop(run, first));
+  else if (run.last.step != null) sentences.push(`No drop in ${metric} up to step ${number(run.last.step)}.`);
+  else sentences.push("No metrics have been recorded.");
+  if (later.length) sentences.push(`Later drops: step ${later.map((drop) => number(drop.step)).join("; step ")}.`);
+  if (run.status === "diverged") sentences.push("Training ended when the loss was no longer finite.");
+  if (run.status === "interrupted") sentences.push("Training was stopped early, and can be resumed.");
+  if (run.status === "running") sentences.push("Training had not ended when this report was written.");
+  return sentences.join(" ");
+}
+
+function headline(run) {
+  const [drop] = dropsOf(run, mainMetric([run]));
+  const scores = run.curves.map((curve) => curve.metric).filter((metric) => /^(loss|accuracy)(_|$)/.test(metric));
+  const metrics = distinct([...leadingMetrics([run]), ...scores]).slice(0, 4);
+  const planned = Number(setting(run, "train.steps"));
+  const done = run.last.step ?? 0;
+  const facts = [
+    ...(drop ? [["drop at step", number(drop.step)]] : []),
+    ...metrics.map((metric) => [`${run.status === "finished" ? "final" : "last"} ${metric}`, number(run.last[metric])]),
+    ["steps", done < planned ? `${number(done)} of ${number(planned)}` : number(done)],
+    ...(run.last.seconds ? [["training time", duration(run.last.seconds)]] : []),
+  ];
+  const [task, model, optimizer] = ["task", "model", "optimizer"].map((part) => setting(run, `${part}.type`));
+  const sizes = ["layers", "heads", "width"].map((key) => `${key} ${setting(run, `model.${key}`)}`).join(", ");
+  return [
+    element("div", { class: "heading" }, element("h1", {}, run.name), statusOf(run)),
+    note(`${task} · ${model} (${sizes}) · ${optimizer} · seed ${setting(run, "seed")}`),
+    element("p", { class: "lead" }, story(run)),
+    definitions("facts", facts),
+  ];
+}
+
+/** The keys of `part`, "config" or "record": as pairs where all runs agree, and as rows of values where they do not. */
+function compareSettings(runs, part) {
+  const maps = runs.map((run) => new Map(run[part]));
+  const keys = distinct(maps.flatMap((map) => [...map.keys()]));
+  const rows = keys.map((key) => [key, ...maps.map((map) => map.get(key) ?? "–")]);
+  const agree = (row) => distinct(row.slice(1)).length === 1;
+  return { shared: rows.filter(agree).map((row) => row.slice(0, 2)), differing: rows.filter((row) => !agree(row)) };
+}
+
+function runName(run, index) {
+  const { color, dash } = lineOf(index);
+  const style = `color: ${color}; border-top-style: ${{ solid: "solid", dot: "dotted", dash: "dashed" }[dash]}`;
+  return element("span", {}, element("span", { class: "swatch", style }), run.name);
+}
+
+function comparison(runs) {
+  const metric = mainMetric(runs);
+  const dropSteps = runs.map((run) => run.drops.find((drop) => drop.metric === metric)?.step);
+  const found = dropSteps.filter((step) => step != null);
+  const span = distinct([Math.min(...found), Math.max(...found)]).map(number);
+  const when = span.length === 1 ? `at step ${span[0]}` : `between steps ${span[0]} and ${span[1]}`;
+  const lead = found.length ? `${found.length} of ${runs.length} runs, ${when}` : "none of the runs";
+  const { differing } = compareSettings(runs, "config");
+  const inline = differing.length > 4 ? [] : differing;
+  const rows = runs.map((run, index) => [
+    runName(run, index),
+    ...inline.map((row) => row[index + 1]),
+    statusOf(run),
+    ...[run.last.step, dropSteps[index], run.last[metric]].map(number),
+  ]);
+  const headings = ["run", ...inline.map(([key]) => key), "status", "steps", "drop at step", `last ${metric}`];
+  const more = differing.length > inline.length ? [note(`Their configs differ in ${differing.length} keys; see below.`)] : [];
+  return [
+    element("h1", {}, `Comparison of ${runs.length} runs`),
+    element("p", { class: "lead" }, `${metric} has a drop in ${lead}.`),
+    element("div", { class: "card" }, table(headings, rows), ...more),
+  ];
+}
+
+function showOverview(runs) {
+  const parts = runs.length === 1 ? headline(runs[0]) : comparison(runs);
+  document.querySelector("main").append(element("header", {}, ...parts));
+  document.title = `${document.querySelector("h1").textContent} · abrupt`;
+}
+
+function showSettings(runs) {
+  const cards = section("Settings");
+  for (const [part, file] of [["config", "config.json"], ["record", "run.json"]]) {
+    const { shared, differing } = compareSettings(runs, part);
+    if (differing.length) card(cards, `${file}: differences`, table(["key", ...runs.map(runName)], differing));
+    card(cards, runs.length === 1 ? file : `${file}: in common`, definitions("settings", shared));
+  }
+}
+

@@ -1,0 +1,159 @@
+// Figures of what weights and states hold: transplants, probes, embeddings and geometry.
+
+function transplantFigures(place, rows) {
+  const names = { from_final: "checkpoint, with the final component", into_final: "final model, with the checkpoint's" };
+  const bars = new AnalysisFigure(place, rows, {
+    title: "Swapping one component",
+    caption: "A component holds what was learned if swapping it moves the loss far from that of swapping none.",
+  });
+  const loss = bars.group("loss");
+  // At the last step the two models are the same.
+  const early = bars.steps.findLast((step) => step <= (bars.drop?.start ?? 0)) ?? bars.steps[0];
+  bars.atStep((atStep) => {
+    const data = levels(rows, "direction").map((direction, index) => {
+      const swaps = where(atStep, { direction });
+      return rowBars(names[direction], swaps, column(swaps, "component").map(words), loss(), COLOURS[index]);
+    });
+    const xaxis = steadyAxis(loss(), column(rows, loss()));
+    return { data, layout: { height: 380, xaxis, yaxis: barAxis(), hovermode: "y unified" } };
+  }, early);
+
+  if (bars.steps.length <= 4) return;
+  const curves = new AnalysisFigure(place, rows, {
+    title: "Swaps through training",
+    caption: "Going into the final model, a component stops doing harm once it has taken its final form.",
+  });
+  const curveLoss = curves.group("loss");
+  const direction = curves.choice("direction", levels(rows, "direction"), "into_final");
+  curves.throughTraining(() => ({
+    key: curveLoss(),
+    lines: linesBy(where(rows, { direction: direction() }), "component"),
+    yaxis: axis(curveLoss(), scaled(fittingScale(column(rows, curveLoss())), column(rows, curveLoss()))),
+  }));
+}
+
+function probeFigures(place, rows) {
+  const byLayer = new AnalysisFigure(place, rows, {
+    title: "Probes by layer",
+    caption: "A target can be read linearly from a layer as far as its line lies above its dotted, shuffled control.",
+    half: true,
+  });
+  const r2 = byLayer.group("r2");
+  byLayer.atStep((atStep) => {
+    const data = linesBy(atStep, "target").flatMap(({ name, rows: probes, line }) => [
+      { ...rowSeries(name, where(probes, { control: false }), "layer", r2(), line), legendgroup: name },
+      {
+        ...rowSeries(`${name}, control`, where(probes, { control: true }), "layer", r2(), { ...line, dash: "dot" }),
+        ...{ mode: "lines", legendgroup: name, showlegend: false },
+      },
+    ]);
+    const xaxis = axis("blocks passed (0 is the embedding)", { tickvals: levels(rows, "layer"), showgrid: false });
+    const yaxis = steadyAxis("R² on held-out matrices", [1, -0.01, ...column(rows, r2())]);
+    return { data, layout: { height: 305, xaxis, yaxis, hovermode: "x unified" } };
+  });
+
+  const curves = new AnalysisFigure(place, rows, {
+    title: "Probes through training",
+    caption: "A line that rises with the drop is a layer that came to hold the target then.",
+    half: true,
+  });
+  const curveR2 = curves.group("r2");
+  const target = curves.choice("target", levels(rows, "target"));
+  curves.throughTraining(() => ({
+    key: curveR2(),
+    lines: linesByLayer(where(rows, { target: target(), control: false }), (layer) => `${layer || "embedding"}`),
+    yaxis: steadyAxis("R² on held-out matrices", [1, -0.01, ...column(rows, curveR2())]),
+  }));
+}
+
+/** Embeddings on two principal components. `traces(row, x, y)` draws the points. */
+function componentFigure(place, rows, options, traces) {
+  const figure = new AnalysisFigure(place, rows, { ...options, half: true });
+  const basis = figure.choice("components", ["final", "own"]);
+  figure.atStep(([row]) => {
+    const keys = basis() === "own" ? ["pc1", "pc2"] : ["final_pc1", "final_pc2"];
+    const [xaxis, yaxis] = keys.map((key, index) => {
+      if (basis() === "final") return steadyAxis(`final model's PC ${index + 1}`, column(rows, key).flat());
+      return steadyAxis(`PC ${index + 1} (${Math.round(100 * row.explained[index])}% of the variance)`, row[key]);
+    });
+    return { data: traces(row, row[keys[0]], row[keys[1]]), layout: { height: 360, xaxis, yaxis } };
+  });
+}
+
+function tokenPoints(row, x, y) {
+  const colours = { color: row.value, colorscale: DIVERGING, cmid: 0, colorbar: colourBar("value") };
+  const marker = { size: x.length > 600 ? 5 : 7, line: { color: "#8a939c", width: 0.4 }, ...colours };
+  const hovertemplate = "value %{marker.color}, norm %{customdata:.3~g}<extra></extra>";
+  return [{ x, y, mode: "markers", marker, customdata: row.norm, hovertemplate }];
+}
+
+function positionPoints(row, x, y) {
+  return distinct(row.column).map((which, index) => {
+    const pick = (values) => values.filter((_, position) => row.column[position] === which);
+    const symbol = ["circle", "square", "diamond"][Math.floor(index / COLOURS.length) % 3];
+    return {
+      ...{ name: `column ${which}`, x: pick(x), y: pick(y), text: pick(row.row), customdata: pick(row.cluster) },
+      mode: "markers+text",
+      marker: { size: 17, symbol, color: lineOf(index).color, line: { color: "white", width: 1 } },
+      textfont: { size: 11, color: "white" },
+      hovertemplate: `row %{text}, column ${which}, cluster %{customdata}<extra></extra>`,
+    };
+  });
+}
+
+function embeddingFigures(place, rows) {
+  const [tokens, positions, permuted] = ["tokens", "positions", "permuted"].map((measure) => where(rows, { measure }));
+  const byValue = "Each point is a token: an even sweep of colour means that they are ordered by value.";
+  const byPlace = "Each point is a position, numbered by its row: like colours or like numbers gather if they are encoded.";
+  componentFigure(place, tokens, { title: "Token embeddings", caption: byValue }, tokenPoints);
+  componentFigure(place, positions, { title: "Position embeddings", caption: byPlace }, positionPoints);
+
+  const measures = [["token sign", tokens, "sign_r2"], ["token size", tokens, "size_r2"]];
+  measures.push(["position row", positions, "row_share"], ["position column", positions, "column_share"]);
+  const lines = measures.map(([name, measured, key], index) => ({
+    name,
+    rows: measured.map((row) => ({ step: row.step, share: row[key] })),
+    line: lineOf(index),
+  }));
+  new AnalysisFigure(place, rows, {
+    title: "Structure of the embeddings",
+    caption: "Structure that rises before the amber band was in place before the drop.",
+    half: true,
+  }).throughTraining(() => ({ key: "share", lines, yaxis: steadyAxis("share of variance explained", [1]) }));
+
+  const shuffled = new AnalysisFigure(place, permuted, {
+    title: "Shuffled positions",
+    caption: "Shuffling within rows hides the column from the model, and within columns the row.",
+    half: true,
+  });
+  const loss = shuffled.group("loss");
+  shuffled.throughTraining(() => ({ key: loss(), lines: linesBy(permuted, "permutation") }));
+}
+
+function geometryFigures(place, rows) {
+  const figure = new AnalysisFigure(place, rows, {
+    title: "Geometry",
+    caption: "A line that bends in the amber band is a part that changed with the drop; later layers are fainter.",
+  });
+  const measure = figure.choice("measure", levels(rows, "measure"), "distance_moved");
+  const scale = figure.choice("values", ["linear", "log"]);
+  const components = levels(rows, "component");
+  const name = (layer) => (layer == null ? "embedding" : `layer ${layer}`);
+  const layers = largest(column(rows, "layer")) + 1;
+  const linesOfComponent = (measured, component) =>
+    linesByLayer(where(measured, { component })).map(({ rows: [{ layer }] }, index) => ({
+      name: words(component),
+      rows: where(measured, { component, layer }),
+      line: lineOf(components.indexOf(component)),
+      ...{ legendgroup: component, showlegend: index === 0, opacity: 1 - (0.65 * (layer ?? 0)) / layers },
+      hovertemplate: layer == null ? "%{y}" : `layer ${layer}: %{y}`,
+    }));
+  figure.throughTraining(() => {
+    const measured = where(rows, { measure: measure() });
+    const shown = levels(measured, "component");
+    const lines =
+      shown.length === 1 ? linesByLayer(measured, name) : shown.flatMap((part) => linesOfComponent(measured, part));
+    return { key: "value", lines, yaxis: axis(words(measure()), scaled(scale(), column(measured, "value"))) };
+  });
+}
+

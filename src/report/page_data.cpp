@@ -1,0 +1,114 @@
+#include "report/page_data.hpp"
+
+#include <algorithm>
+#include <filesystem>
+#include <set>
+#include <string>
+
+#include "io/json_files.hpp"
+#include "run/curves.hpp"
+
+namespace abrupt {
+namespace {
+
+constexpr size_t stretches = 1000;
+
+/// The end of a path that is just long enough to tell it from the others.
+std::string short_name(const std::filesystem::path& path, const std::set<std::filesystem::path>& all) {
+  std::filesystem::path name = path.filename();
+  const auto ends_alike = [&](const auto& other) {
+    return other != path && other.string().ends_with("/" + name.string());
+  };
+  for (auto above = path.parent_path(); std::ranges::any_of(all, ends_alike) && above.has_filename();
+       above = above.parent_path()) {
+    name = above.filename() / name;
+  }
+  return name.string();
+}
+
+/// Adds a pair of `path.to.key` and its value for each leaf. Values go as text, since JavaScript would round a seed.
+void flatten(const Json& json, const std::string& path, Json& pairs) {
+  if (!json.is_object() || json.empty()) {
+    pairs.push_back(Json::array({path, json.is_string() ? json.get<std::string>() : to_text(json)}));
+    return;
+  }
+  for (const auto& item : json.items()) flatten(item.value(), path + (path.empty() ? "" : ".") + item.key(), pairs);
+}
+
+Json flattened(const Json& json) {
+  Json pairs = Json::array();
+  flatten(json, "", pairs);
+  return pairs;
+}
+
+Json curves_of(const Table& rows) {
+  Json curves = Json::array();
+  std::set<std::string> seen = {"step", "seconds"};
+  for (const Json& row : rows) {
+    for (const auto& item : row.items()) {
+      if (!item.value().is_number() || !seen.insert(item.key()).second) continue;
+      const Curve whole = curve_of(rows, item.key());
+      const Curve curve = thin(whole);
+      curves.push_back(
+          {{"metric", curve.metric}, {"steps", curve.steps}, {"values", curve.values}, {"points", whole.steps.size()}});
+    }
+  }
+  return curves;
+}
+
+Json run_data(const Run& run, const std::string& name) {
+  const Json config = run.config();
+  const Table rows = run.metrics();
+  Json floors = Json::array();
+  for (const Floor& floor : run.floors()) {
+    floors.push_back({{"name", floor.name}, {"metric", floor.metric}, {"value", floor.value}});
+  }
+  Json drops = Json::array();
+  for (const Drop& drop : run.drops()) drops.push_back(to_json(drop));
+  return {{"name", name},
+          {"status", run.summary().at("status")},
+          {"last", rows.empty() ? Json::object() : rows.back()},
+          {"watched", config.at("drops")},
+          {"curves", curves_of(rows)},
+          {"floors", floors},
+          {"drops", drops},
+          {"config", flattened(config)},
+          {"record", flattened(run.record())}};
+}
+
+}  // namespace
+
+Curve thin(const Curve& curve) {
+  const size_t size = curve.steps.size();
+  if (size <= 4 * stretches) return curve;
+  std::set<size_t> kept = {0, size - 1};
+  for (size_t first = 0; first < size;) {
+    // Early stretches are short, because a logarithmic axis spreads them out.
+    const size_t end = std::min(size, first + 1 + std::min(size / stretches, first / 50));
+    const double* values = curve.values.data();
+    const auto [lowest, highest] = std::minmax_element(values + first, values + end);
+    kept.insert(lowest - values);
+    kept.insert(highest - values);
+    first = end;
+  }
+  Curve thinned{curve.metric, {}, {}};
+  for (const size_t index : kept) {
+    thinned.steps.push_back(curve.steps[index]);
+    thinned.values.push_back(curve.values[index]);
+  }
+  return thinned;
+}
+
+Json page_data(const std::vector<Run>& runs) {
+  std::set<std::filesystem::path> folders;
+  for (const Run& run : runs) folders.insert(std::filesystem::canonical(run.folder()));
+  std::set<std::filesystem::path> done;
+  Json data = Json::array();
+  for (const Run& run : runs) {
+    const auto folder = std::filesystem::canonical(run.folder());
+    if (done.insert(folder).second) data.push_back(run_data(run, short_name(folder, folders)));
+  }
+  return data;
+}
+
+}  // namespace abrupt

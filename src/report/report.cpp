@@ -1,0 +1,46 @@
+#include "abrupt/report/report.hpp"
+
+#include <string>
+
+#include "io/files.hpp"
+#include "io/json_files.hpp"
+#include "report/analysis_data.hpp"
+#include "report/assets.hpp"
+#include "report/page_data.hpp"
+
+namespace abrupt {
+namespace {
+
+/// JSON without a `<`, so that no text in it can end its script element or open a comment there.
+std::string to_inert_text(const Json& json) {
+  std::string text;
+  for (const char character : to_text(json)) {
+    if (character == '<') {
+      text += "\\u003c";
+    } else {
+      text += character;
+    }
+  }
+  return text;
+}
+
+}  // namespace
+
+void write_report(const std::vector<Run>& runs, const std::filesystem::path& file) {
+  if (runs.empty()) throw InputError("a report needs at least one run");
+  if (std::filesystem::is_directory(file)) throw InputError(file, " is a folder; name a file for the report");
+  Json data = {{"runs", page_data(runs)}};
+  data["analyses"] = data["runs"].size() == 1 ? analysis_data(runs.front()) : Json::array();
+  write_file(file, detail::concat(abrupt_report_head, "<style>\n", abrupt_report_style, "</style>\n<body>\n",
+                                  "<script id=data type=application/json>", to_inert_text(data), "</script>\n",
+                                  "<script>", abrupt_report_plotly, "</script>\n", "<script type=module>\n",
+                                  abrupt_report_script, "</script>\n"));
+}
+
+std::filesystem::path write_report(const Run& run) {
+  auto file = run.folder() / "report.html";
+  write_report({run}, file);
+  return file;
+}
+
+}  // namespace abrupt
