@@ -43,8 +43,11 @@ add_executable(abrupt_command experiments/main.cpp)
 set_target_properties(abrupt_command PROPERTIES OUTPUT_NAME abrupt)
 target_link_libraries(abrupt_command PRIVATE abrupt)
 
+include(cmake/install.cmake)
+
 if(ABRUPT_BUILD_TESTS)
   enable_testing()
   add_subdirectory(tests)
+  add_subdirectory(examples)
   add_subdirectory(benchmarks)
 endif()

@@ -4,12 +4,45 @@ CONDA := $(firstword $(foreach tool,micromamba mamba conda,$(shell command -v $(
 JOBS ?= $(shell nproc)
 
 export PATH := $(ENV)/bin:$(PATH)
+export CONDA_ALWAYS_YES := true
+export MAMBA_ALWAYS_YES := true
 export CCACHE_BASEDIR := $(CURDIR)
 export CCACHE_SLOPPINESS := pch_defines,time_macros,include_file_mtime,include_file_ctime
 
-.PHONY: build
+.PHONY: build demo test bench lint everything
+
 build: build/build.ninja
 	cmake --build --preset default --parallel $(JOBS) --target abrupt_command
 
-build/build.ninja: CMakePresets.json
+demo: build
+	build/bin/abrupt train configs/quick.json --out runs/quick --resume
+	build/bin/abrupt analyze runs/quick
+
+test: everything .env/.tools-installed
+	ctest --preset default --verbose
+	python -m pytest
+
+bench: everything .env/.tools-installed
+	python benchmarks/train_step.py
+	python benchmarks/nuclear_norm.py
+
+lint: everything .env/.tools-installed
+	python .ci/lint.py
+
+everything: build/build.ninja
+	cmake --build --preset default --parallel $(JOBS)
+
+build/build.ninja: CMakePresets.json .env/.created
 	cmake --preset default
+	touch $@
+
+.env/.created: environment.yml
+	$(if $(CONDA),,$(error The build needs micromamba, mamba or conda: see https://mamba.readthedocs.io/en/latest/installation/micromamba-installation.html))
+	rm -rf .env
+	$(CONDA) env create --quiet --prefix "$(ENV)" --file environment.yml
+	touch $@
+
+.env/.tools-installed: .env/.created tests/conda-packages.txt tests/pip-packages.txt
+	$(CONDA) install --quiet --prefix "$(ENV)" --override-channels --channel conda-forge --file tests/conda-packages.txt
+	python -m pip install --quiet --requirement tests/pip-packages.txt
+	touch $@

@@ -1,6 +1,7 @@
 name: abrupt
 channels:
   - conda-forge
+  - nodefaults
 dependencies:
   - libtorch=2.14.1=cpu_mkl*
   - gxx_linux-64
