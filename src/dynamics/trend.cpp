@@ -69,14 +69,14 @@ Trend::Trend(const Curve& curve, Direction direction) : values_(curve.values), r
   // The bound keeps the product of a slope and a time finite.
   for (double& value : values_) value = std::clamp(direction == Direction::up ? -value : value, -1e250, 1e250);
 
-  const auto time = [&](size_t row) { return static_cast<double>(curve.steps[row] - curve.steps[0]); };
+  for (const int64_t step : curve.steps) times_.push_back(static_cast<double>(step - curve.steps[0]));
   // The very last rows have too few neighbours to tell a fall from an outlier.
   const size_t last = values_.size() - 1 - std::max<size_t>(1, values_.size() / 200);
   for (size_t row = 0, next = 0; row <= last; row = next) {
-    next = std::max(row + 1, std::min(row + row / 64, last));
+    next = std::max(row + 1, std::min(row + recent_rows(row) / 32, last));
     knots_.push_back({.row = row,
-                      .time = time(row),
-                      .duration = (time(next) - (row == 0 ? 0 : knots_.back().time)) / 2,
+                      .time = times_[row],
+                      .duration = (times_[next] - (row == 0 ? 0 : knots_.back().time)) / 2,
                       .median = median_at(row),
                       .jitter = jitter_of(values_, row, next)});
   }
@@ -84,8 +84,13 @@ Trend::Trend(const Curve& curve, Direction direction) : values_(curve.values), r
   measure_wander(knots_);
 }
 
+size_t Trend::recent_rows(size_t row) const {
+  const size_t half_way = std::ranges::lower_bound(times_, times_[row] / 2) - times_.begin();
+  return std::min(row / 2, row - half_way);
+}
+
 size_t Trend::radius(size_t row) const {
-  return std::min({row, values_.size() - 1 - row, std::max<size_t>(2, row / 24)});
+  return std::min({row, values_.size() - 1 - row, std::max<size_t>(2, recent_rows(row) / 12)});
 }
 
 double Trend::median_at(size_t row) const {
@@ -149,7 +154,7 @@ double Trend::sway(size_t first, size_t last) const {
 double Trend::noise(size_t first, size_t corner, size_t end) const {
   // Both sides count, as a short plateau may be quiet by chance. But noise that scales with a loss dies with it.
   const auto typical = [&](double Knot::* distance) {
-    constexpr size_t sample = 48;  // knots on each side: about a doubling of the row
+    constexpr size_t sample = 48;  // knots on each side: about a doubling of the time
     std::vector<double> distances;
     for (size_t index = std::max(corner, first + sample + 1) - sample; index < corner; ++index)
       distances.push_back(knots_[index].*distance);

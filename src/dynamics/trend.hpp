@@ -18,7 +18,7 @@ struct Knot {
   double wander = 0;    ///< how far the median lies from that of a longer stretch
 };
 
-/// A curve without its noise, spikes and dips, at a few hundred knots whose spacing grows with the row.
+/// A curve without its noise, spikes and dips, at a few hundred knots whose spacing grows with the time.
 /// It is built from medians, which blur no edge and leave a curve that only falls as it is.
 class Trend {
  public:
@@ -46,10 +46,13 @@ class Trend {
   double resolution() const { return resolution_; }
 
  private:
+  /// The rows in the second half of the time up to `row`, which set the scale there whatever the spacing.
+  size_t recent_rows(size_t row) const;
   /// Rows on each side of the median at `row`.
   size_t radius(size_t row) const;
   double sway(size_t first, size_t last) const;
 
+  std::vector<double> times_;
   std::vector<double> values_;
   std::vector<Knot> knots_;
   double resolution_ = 0;
