@@ -107,6 +107,14 @@ Fall follow(const Trend& trend, size_t first, const Onset& onset) {
   return fall;
 }
 
+/// What the curve falls in all, seen from a plateau at `time`. The fall at the start of training may dwarf the rest, so
+/// it counts for a tenth, and for no more than the loss that it leaves.
+double total_fall(const Trend& trend, double time) {
+  const double top = trend.level_at(time / 4), bottom = trend.back().level;
+  const double whole = (trend[0].level - bottom) / 10;
+  return std::max(top - bottom, bottom > 0 ? std::min(whole, top) : whole);
+}
+
 /// Whether an onset counts beside `total`, or divides a loss by three, which a logarithmic axis shows at any scale.
 bool is_large(const Trend& trend, const Onset& onset, double total) {
   const double before = trend[onset.from].level, after = trend[onset.to].level;
@@ -182,15 +190,12 @@ std::vector<Drop> find_drops(const Curve& curve, Direction direction) {
   std::vector<Drop> drops;
   if (curve.values.size() < 5) return drops;
   const Trend trend(curve, direction);
-  const double bottom = trend.back().level;
   std::optional<double> first_total;
   size_t first = 0;  // where the next plateau may begin
   for (size_t to = 1; to < trend.size(); ++to) {
     const Onset onset = best_onset(trend, first, to);
     if (onset.excess == 0) continue;
-    // What the curve falls in all. The fall at the start of training may dwarf the rest, and counts for a tenth.
-    const double total = first_total.value_or(
-        std::max(trend.level_at(trend[onset.from].time / 4) - bottom, (trend[0].level - bottom) / 10));
+    const double total = first_total.value_or(total_fall(trend, trend[onset.from].time));
     if (!is_large(trend, onset, total) || !is_clear(trend, first, onset, total)) continue;
     const Fall fall = follow(trend, first, onset);
     if (!is_sudden(trend, fall, total) || !is_progress(trend, fall)) continue;

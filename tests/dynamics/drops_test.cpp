@@ -79,6 +79,15 @@ TEST(Drops, ThePapersCurveHasOneDespiteItsSpikes) {
   EXPECT_NEAR(drops[0].after, 0.01, 5e-3);
 }
 
+TEST(Drops, AHugeFirstLossDoesNotHideOne) {
+  for (const double first : {1.0, 1e3, 1e9}) {
+    const auto loss = [&](double step) { return step == 0 ? first : 0.02 + 0.015 * falling(step, 600, 60); };
+    const auto drops = find_drops(sampled(2000, 20, loss));
+    ASSERT_EQ(drops.size(), 1);
+    EXPECT_NEAR(drops[0].step, 600, 20);
+  }
+}
+
 TEST(Drops, AMillionRowsShowADropSmallerThanTheirNoise) {
   Random random(0, "noise");
   const auto drops =
