@@ -5,8 +5,10 @@
 #include <CLI/CLI.hpp>
 #include <csignal>
 #include <iostream>
+#include <sstream>
 
 #include "abrupt/core/error.hpp"
+#include "analysis/built_in.hpp"
 #include "commands.hpp"
 #include "core/names.hpp"
 
@@ -24,6 +26,7 @@ class CommandLine {
     app_.footer("Exit status: 0, 2 for bad input, 1 for a failure, 130 after an interrupt.");
     add_training();
     add_checkpoint_tools();
+    add_analysis_tools();
     add_curve_tools();
   }
 
@@ -68,19 +71,21 @@ class CommandLine {
   }
 
   /// Read as a config's integers are: CLI11 would take 0100 for octal, and refuse 1e3.
+  static int64_t parse_count(const std::string& name, const std::string& text) {
+    const std::string number = text.empty() ? "" : text.substr(std::min(text.find_first_not_of('0'), text.size() - 1));
+    int64_t value = 0;
+    Fields({{name, Json::accept(number) ? Json::parse(number) : Json(text)}}).read(name, value, at_least(0));
+    return value;
+  }
+
   template <class Count>
   static CLI::Option* add_count(CLI::App& sub, const std::string& name, Count& count, const std::string& purpose) {
-    const auto read = [name, &count](const std::string& text) {
-      const std::string number = text.substr(std::min(text.find_first_not_of('0'), text.size() - 1));
-      int64_t value = 0;
-      Fields({{name, Json::accept(number) ? Json::parse(number) : Json(text)}}).read(name, value, at_least(0));
-      count = value;
-    };
+    const auto read = [name, &count](const std::string& text) { count = parse_count(name, text); };
     return sub.add_option_function<std::string>(name, read, purpose)->type_name("N");
   }
 
-  static void add_step(CLI::App& sub, std::optional<int64_t>& step) {
-    add_count(sub, "--step", step, "The step of a checkpoint (default: the last)");
+  static CLI::Option* add_step(CLI::App& sub, std::optional<int64_t>& step) {
+    return add_count(sub, "--step", step, "The step of a checkpoint (default: the last)");
   }
 
   void add_training() {
@@ -134,6 +139,34 @@ class CommandLine {
       add_run(sub, save.run);
       add_step(sub, save.step);
       sub.add_option("--out", save.out, "A new or empty folder")->type_name("DIR")->required();
+    }
+  }
+
+  void add_analysis_tools() {
+    {
+      auto [sub, analyze] = add<Analyze>("analyze", "Look inside a run's checkpoints, and redraw its report",
+                                         "runs/quick ablation probes --steps all");
+      add_run(sub, analyze.run);
+      sub.add_option(
+          "NAME", analyze.names,
+          "Of " + listing(keys_of(analysis::known(context_.registry))) + " (default: all that fit the task)");
+      const auto read_steps = [&arguments = analyze](const std::string& text) {
+        arguments.all_steps = text == "all";
+        if (arguments.all_steps) return;
+        std::istringstream list(text + ",");
+        for (std::string step; std::getline(list, step, ',');) arguments.steps.push_back(parse_count("--steps", step));
+      };
+      sub.add_option_function<std::string>("--steps", read_steps,
+                                           "The checkpoints (default: before and after the first drop, and the last)")
+          ->type_name("all|N,...");
+      sub.add_option("--split", analyze.split, "The split to measure on (default: held_out)")->type_name("NAME");
+    }
+    {
+      auto [sub, complete] = add<Complete>("complete", "Fill in a matrix by least nuclear norm, and with a model",
+                                           "matrix.json --run runs/quick");
+      sub.add_option("FILE", complete.file, "A JSON list of rows, with null for each missing entry")->required();
+      CLI::Option* run = sub.add_option("--run", complete.run, "A run on matrices of that size")->type_name("RUN");
+      add_step(sub, complete.step)->needs(run);
     }
   }
 

@@ -64,6 +64,22 @@ struct Drops {
 };
 Status run(const Drops& arguments, const Context& context);
 
+struct Analyze {
+  std::string run;
+  std::vector<std::string> names;
+  bool all_steps = false;
+  std::vector<int64_t> steps;
+  std::string split = "held_out";
+};
+Status run(const Analyze& arguments, const Context& context);
+
+struct Complete {
+  std::string file;
+  std::string run;
+  std::optional<int64_t> step;
+};
+Status run(const Complete& arguments, const Context& context);
+
 struct Report {
   std::vector<std::string> runs;
   std::string out;

@@ -1,7 +1,5 @@
 #include "abrupt/train/train.hpp"
 
-#include <atomic>
-#include <csignal>
 #include <iostream>
 
 #include "abrupt/report/report.hpp"
@@ -10,30 +8,10 @@
 #include "experiment/parts.hpp"
 #include "report/text_plot.hpp"
 #include "run/curves.hpp"
+#include "stop_signals.hpp"
 
 namespace abrupt::command {
 namespace {
-
-/// While it lives, Ctrl-C, SIGTERM and SIGUSR1 ask training to save and stop. Schedulers and wrappers often send a
-/// signal more than once, so a second one changes nothing.
-class StopSignals {
- public:
-  StopSignals() {
-    received_ = false;
-    for (auto& [number, handler] : previous_) handler = std::signal(number, [](int) { received_ = true; });
-  }
-  ~StopSignals() {
-    for (const auto& [number, handler] : previous_) std::signal(number, handler);
-  }
-  StopSignals(const StopSignals&) = delete;
-  StopSignals& operator=(const StopSignals&) = delete;
-
-  static bool received() { return received_; }
-
- private:
-  static inline std::atomic<bool> received_;  // NOLINT(readability-identifier-naming)
-  std::map<int, void (*)(int)> previous_ = {{SIGINT, nullptr}, {SIGTERM, nullptr}, {SIGUSR1, nullptr}};
-};
 
 /// The curve that the progress bar and the plot follow.
 std::string main_metric(const Json& config) {

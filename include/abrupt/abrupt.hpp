@@ -1,5 +1,7 @@
 #pragma once
 
+#include "abrupt/analysis/analyses.hpp"
+#include "abrupt/analysis/analyze.hpp"
 #include "abrupt/cli.hpp"
 #include "abrupt/experiment/experiment.hpp"
 #include "abrupt/model/hugging_face.hpp"

@@ -22,7 +22,7 @@ const std::set<std::string> drawn = {"copying", "ablation",   "attention", "patc
 
 constexpr size_t plain_table_bytes = 200'000;
 
-struct Analysis {
+struct ShownTable {
   std::string name;
   Table rows{};
   std::map<int64_t, size_t> bytes_by_step{};  ///< of the steps that are kept
@@ -62,8 +62,8 @@ Json packed(const Json& pattern) {
   return {{"size", pattern.size()}, {"largest", largest}, {"levels", levels}};
 }
 
-Analysis read_analysis(const std::filesystem::path& file) {
-  Analysis analysis{file.stem().string()};
+ShownTable read_analysis(const std::filesystem::path& file) {
+  ShownTable analysis{file.stem().string()};
   size_t plain_bytes = 0;
   for_each_row(file, TornLine::ignore, [&](Json& row) {
     ++analysis.all_rows;
@@ -84,7 +84,7 @@ Analysis read_analysis(const std::filesystem::path& file) {
 
 /// Leaves out every other step, but for the first, the last and those on either side of the drop. Says whether any
 /// went.
-bool halve_steps(Analysis& analysis, const std::vector<Drop>& drops) {
+bool halve_steps(ShownTable& analysis, const std::vector<Drop>& drops) {
   auto& steps = analysis.bytes_by_step;
   if (steps.empty()) return false;
   std::set<int64_t> kept = {steps.begin()->first, steps.rbegin()->first};
@@ -110,14 +110,14 @@ Json analysis_data(const Run& run, size_t budget) {
       if (entry.path().extension() == ".jsonl") files.insert(entry.path());
     }
   }
-  std::vector<Analysis> analyses;
+  std::vector<ShownTable> analyses;
   std::ranges::transform(files, std::back_inserter(analyses), read_analysis);
 
   // From the smallest up, each may take an equal share of what is left, so only the largest lose steps.
-  std::ranges::stable_sort(analyses, {}, &Analysis::bytes);
+  std::ranges::stable_sort(analyses, {}, &ShownTable::bytes);
   const std::vector<Drop> drops = run.drops();
   Json data = Json::array();
-  for (Analysis& analysis : analyses) {
+  for (ShownTable& analysis : analyses) {
     const size_t share = budget / (analyses.size() - data.size());
     while (analysis.bytes() > share && halve_steps(analysis, drops)) {
     }

@@ -1,0 +1,54 @@
+#include "abrupt/analysis/analyze.hpp"
+
+#include <iostream>
+
+#include "abrupt/report/report.hpp"
+#include "commands.hpp"
+#include "console.hpp"
+#include "core/names.hpp"
+#include "stop_signals.hpp"
+
+namespace abrupt::command {
+namespace {
+
+void print_summary(const AnalyzeSummary& summary, const std::filesystem::path& report, const Context& context) {
+  if (context.json) {
+    print_result({{"steps", summary.steps},
+                  {"tables", summary.tables},
+                  {"left_out", summary.left_out},
+                  {"computed", summary.computed},
+                  {"reused", summary.reused},
+                  {"report", report}},
+                 context);
+    return;
+  }
+  std::cout << "Steps: " << listing(summary.steps) << " (" << summary.computed << " measured, " << summary.reused
+            << " already there)\n";
+  for (const auto& [name, reason] : summary.left_out) std::cout << "Left out " << name << ": " << reason << '\n';
+  for (const auto& [name, table] : summary.tables) std::cout << "Table: " << table.string() << '\n';
+  std::cout << "Report: " << report.string() << '\n';
+}
+
+}  // namespace
+
+Status run(const Analyze& arguments, const Context& context) {
+  const Run stored(arguments.run, context.registry, warn);
+  const StopSignals signals;
+  ProgressBar bar;
+  const auto show = [&](int64_t done, int64_t total, const std::string& name, int64_t step) {
+    bar.show(done, total, detail::concat(name, " at step ", step));
+  };
+  const auto summary =
+      analyze(stored, {arguments.names, arguments.all_steps ? stored.checkpoints() : arguments.steps, arguments.split},
+              {.on_progress = show, .on_warning = warn, .should_stop = StopSignals::received});
+  if (const int64_t done = summary.computed + summary.reused; done > 0 && !summary.interrupted)
+    bar.show(done, done, "done");
+  bar.close();
+
+  print_summary(summary, write_report(stored), context);
+  if (!summary.interrupted) return success;
+  std::cerr << "Stopped. The same command goes on from here.\n";
+  return interrupted;
+}
+
+}  // namespace abrupt::command

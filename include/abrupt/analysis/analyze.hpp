@@ -1,0 +1,53 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <functional>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "abrupt/core/error.hpp"
+#include "abrupt/run/run.hpp"
+
+namespace abrupt {
+
+/// What an `Analysis` is prepared for.
+struct Subject {
+  Run run;
+  std::string split;
+  Transformer final_model;
+
+  /// The split's first `size` examples; by default those on which its metrics are taken.
+  Batch data(std::optional<int64_t> size = {}) const;
+};
+
+struct AnalyzeOptions {
+  std::vector<std::string> names{};  ///< empty: all that fit the task
+  std::vector<int64_t> steps{};      ///< empty: on the plateau, after the drop, and the last
+  std::string split = "held_out";
+};
+
+/// How a program follows `analyze`. Each member may be empty.
+struct AnalyzeMonitor {
+  /// Called before each analysis of each checkpoint, with how many of those are done.
+  std::function<void(int64_t done, int64_t total, const std::string& name, int64_t step)> on_progress{};
+  Warn on_warning{};
+  std::function<bool()> should_stop{};  ///< asked as often; true keeps what is done and returns
+};
+
+struct AnalyzeSummary {
+  std::vector<int64_t> steps;  ///< those that were finished
+  std::map<std::string, std::filesystem::path> tables;
+  std::map<std::string, std::string> left_out;  ///< the analyses that do not fit the task, and why
+  int64_t computed = 0;                         ///< analyses of one checkpoint
+  int64_t reused = 0;
+  bool interrupted = false;
+};
+
+/// Runs analyses, the built-in ones and those of the run's registry, on checkpoints of a run, and adds their rows to
+/// `analysis/NAME.jsonl` in its folder. What is there already for the same options and weights is not computed again.
+AnalyzeSummary analyze(const Run& run, const AnalyzeOptions& options = {}, const AnalyzeMonitor& monitor = {});
+
+}  // namespace abrupt

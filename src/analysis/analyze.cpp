@@ -1,0 +1,187 @@
+#include "abrupt/analysis/analyze.hpp"
+
+#include <algorithm>
+#include <cstdlib>
+#include <set>
+#include <string_view>
+
+#include "analysis/built_in.hpp"
+#include "analysis/stored_table.hpp"
+#include "core/device.hpp"
+#include "core/names.hpp"
+#include "io/checksum.hpp"
+#include "io/files.hpp"
+
+namespace abrupt {
+namespace {
+
+using Analyses = std::map<std::string, Analysis>;
+
+Analyses choose_analyses(const Run& run, const Task& task, const std::vector<std::string>& names,
+                         std::map<std::string, std::string>& left_out) {
+  const Analyses known = analysis::known(run.registry());
+  const auto known_names = keys_of(known);
+
+  Analyses chosen;
+  for (const auto& name : names.empty() ? known_names : names) {
+    if (!known.contains(name)) {
+      throw InputError("there is no analysis ", name, "; did you mean ", nearest(name, known_names), "? There are ",
+                       listing(known_names));
+    }
+    const auto& analysis = known.at(name);
+    const std::string objection = analysis.objection ? analysis.objection(task) : "";
+    if (objection.empty()) {
+      chosen[name] = analysis;
+    } else if (names.empty()) {
+      left_out[name] = objection;
+    } else {
+      throw InputError(name, " does not fit the task ", run.config().at("task").at("type"), ": ", objection);
+    }
+  }
+  return chosen;
+}
+
+std::set<int64_t> around_first_drop(const Run& run, int64_t final_step, const Warn& warn) {
+  const auto checkpoints = run.checkpoints();
+  const auto watched = run.config().at("drops");
+  const auto drops = run.drops();
+  if (drops.empty() || watched.empty() || watched.front().at("metric") != drops.front().metric) {
+    warn("the run has no drop to look on both sides of, so its first and last checkpoints are analysed");
+    return {checkpoints.front(), final_step};
+  }
+
+  const Drop& drop = drops.front();
+  const auto from_middle = [&](int64_t step) { return std::abs(drop.plateau_start + drop.start - 2 * step); };
+  int64_t before = std::ranges::min(checkpoints, {}, from_middle);
+  if (before < drop.plateau_start || before > drop.start) {
+    before = run.checkpoint_before(drop.start);
+    warn(detail::concat("no checkpoint lies on the plateau, steps ", drop.plateau_start, " to ", drop.start,
+                        ", so that of step ", before, " is analysed"));
+  }
+  return {before, std::min(run.checkpoint_after(drop.end), final_step), final_step};
+}
+
+std::vector<int64_t> choose_steps(const Run& run, const std::vector<int64_t>& asked, int64_t final_step,
+                                  const Warn& warn) {
+  const auto checkpoints = run.checkpoints();
+  for (const int64_t step : asked) {
+    if (!std::ranges::binary_search(checkpoints, step)) {
+      throw InputError(run.folder(), " has no checkpoint at step ", step, "; it has ", listing(checkpoints));
+    }
+  }
+  const auto steps = asked.empty() ? around_first_drop(run, final_step, warn) : std::set(asked.begin(), asked.end());
+  return {steps.begin(), steps.end()};
+}
+
+std::string checksum(const Transformer& model) {
+  uint32_t sum = 0;
+  for (const auto& parameter : model.parameters()) {
+    const auto values = parameter.value.cpu().contiguous();
+    sum = crc32c({static_cast<const char*>(values.const_data_ptr()), values.nbytes()}, sum);
+  }
+  return std::to_string(sum);
+}
+
+/// One analysis on its way through the checkpoints.
+struct Job {
+  std::string name;
+  Analysis analysis;
+  analysis::StoredTable table;
+  Json final_step;  ///< a column of its rows, or none
+  Measure measure{};
+
+  Table rows(const Subject& subject, const Transformer& model, int64_t step) {
+    if (!measure) measure = analysis.prepare(subject);
+    Table labelled;
+    for (const auto& measurement : measure(model)) {
+      Json& row = labelled.emplace_back(Json{{"step", step}, {"split", subject.split}});
+      row.update(final_step);
+      row.update(measurement);
+    }
+    return labelled;
+  }
+};
+
+std::vector<Job> plan_jobs(const Analyses& analyses, const Subject& subject, int64_t final_step) {
+  const Json config = subject.run.config();
+  const std::string final_weights = checksum(subject.final_model);
+  std::vector<Job> jobs;
+  for (const auto& [name, analysis] : analyses) {
+    const Json column = analysis.uses_final_model ? Json{{"final_step", final_step}} : Json::object();
+    Json settings = {{"version", ABRUPT_VERSION},
+                     {"options", analysis.options},
+                     {"task", config.at("task")},
+                     {"eval_size", config.at("train").at("eval_size")},
+                     {"precision", config.at("precision")}};
+    if (analysis.uses_final_model) settings["final_model"] = {final_step, final_weights};
+    jobs.push_back({name, analysis, {subject.run.folder() / "analysis", name, settings}, column});
+  }
+  return jobs;
+}
+
+void work_through(const std::vector<int64_t>& steps, std::vector<Job>& jobs, const Subject& subject,
+                  const AnalyzeMonitor& monitor, AnalyzeSummary& summary) {
+  const int64_t total = std::ssize(steps) * std::ssize(jobs);
+  int64_t done = 0;
+  for (const int64_t step : steps) {
+    std::optional<Transformer> model;
+    try {
+      model = subject.run.model_at(step);
+    } catch (const Error& error) {
+      if (steps.size() == 1) throw;
+      monitor.on_warning(detail::concat("step ", step, " is passed over: ", error.what()));
+      done += std::ssize(jobs);
+      continue;
+    }
+    const auto weights = checksum(*model);
+    for (auto& job : jobs) {
+      summary.interrupted = monitor.should_stop();
+      if (summary.interrupted) return;
+      monitor.on_progress(done++, total, job.name, step);
+      if (job.table.has(subject.split, step, weights)) {
+        ++summary.reused;
+      } else {
+        job.table.save(subject.split, step, weights, job.rows(subject, *model, step));
+        ++summary.computed;
+      }
+    }
+    summary.steps.push_back(step);
+  }
+}
+
+AnalyzeMonitor with_every_member(AnalyzeMonitor monitor) {
+  if (!monitor.on_progress) monitor.on_progress = [](auto&&...) {};
+  if (!monitor.on_warning) monitor.on_warning = [](auto&&...) {};
+  if (!monitor.should_stop) monitor.should_stop = [] { return false; };
+  return monitor;
+}
+
+}  // namespace
+
+AnalyzeSummary analyze(const Run& run, const AnalyzeOptions& options, const AnalyzeMonitor& monitor) {
+  const auto experiment = run.experiment();
+  const auto task = make_task(experiment);
+  const auto splits = task->info().splits;
+  if (!splits.contains(options.split)) {
+    throw InputError("the task has no split ", options.split, "; it has ", listing(keys_of(splits)));
+  }
+  AnalyzeSummary summary;
+  const auto analyses = choose_analyses(run, *task, options.names, summary.left_out);
+  const int64_t final_step = run.last_checkpoint();
+  const auto follower = with_every_member(monitor);
+  const auto steps = choose_steps(run, options.steps, final_step, follower.on_warning);
+
+  const ThreadScope threads(std::min(experiment.threads.value_or(available_cores()), available_cores()));
+  const Subject subject{run, options.split, run.model_at(final_step)};
+  create_folder(run.folder() / "analysis");
+  const FolderLock lock(run.folder() / "analysis");
+  auto jobs = plan_jobs(analyses, subject, final_step);
+  work_through(steps, jobs, subject, follower, summary);
+  for (const auto& job : jobs) {
+    job.table.join(run.checkpoints());
+    if (std::filesystem::exists(job.table.path())) summary.tables[job.name] = job.table.path();
+  }
+  return summary;
+}
+
+}  // namespace abrupt

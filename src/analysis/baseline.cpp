@@ -1,0 +1,32 @@
+#include <set>
+#include <vector>
+
+#include "analysis/comparison.hpp"
+#include "analysis/prepared.hpp"
+
+namespace abrupt::analysis {
+
+Measure prepare_baseline(const MatrixCompletionOptions& task, const Sample& sample) {
+  std::vector<Comparison> comparisons;
+  size_t as_trained = 0;
+  for (const double probability : std::set{0.1, 0.2, 0.3, 0.4, 0.5, 0.6, task.mask_probability}) {
+    if (probability == task.mask_probability) as_trained = comparisons.size();
+    MatrixCompletionOptions masked = task;
+    masked.mask_probability = probability;
+    comparisons.emplace_back(masked, sample, Json{{"mask_probability", probability}, {"penalty", nullptr}});
+  }
+  for (const double penalty : {0.0005, 0.001, 0.002, 0.005, 0.01}) comparisons[as_trained].add_penalized(penalty);
+
+  return [=](const Transformer& model) {
+    Table table;
+    for (const auto& comparison : comparisons) comparison.add_rows(table, model);
+    table.push_back(comparisons[as_trained].example(model));
+    return table;
+  };
+}
+
+Table baseline(const Transformer& model, const MatrixCompletionOptions& task, const Sample& sample) {
+  return prepare_baseline(task, sample)(model);
+}
+
+}  // namespace abrupt::analysis

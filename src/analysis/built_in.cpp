@@ -1,0 +1,96 @@
+#include "analysis/built_in.hpp"
+
+#include <functional>
+
+#include "abrupt/analysis/analyze.hpp"
+#include "analysis/prepared.hpp"
+#include "analysis/states.hpp"
+
+namespace abrupt {
+
+Batch Subject::data(std::optional<int64_t> size) const {
+  Experiment experiment = run.experiment();
+  experiment.train.eval_size = size.value_or(experiment.train.eval_size);
+  return evaluation_data(experiment, split);
+}
+
+namespace analysis {
+namespace {
+
+constexpr int64_t probes_fitted_on = 2048;
+constexpr int64_t probes_tested_on = 256;
+
+std::optional<int64_t> columns_of(const Subject& subject) {
+  const auto task = matrix_options(*make_task(subject.run.experiment()));
+  return task ? std::optional(task->columns) : std::nullopt;
+}
+
+Sample sample_of(const Subject& subject) {
+  return {.task_seed = subject.run.config().at("task").at("seed").get<uint64_t>(), .split = subject.split};
+}
+
+/// The analysis of a function of the model and the given arguments.
+template <class Function, class... Arguments>
+Measure with(Function function, Arguments... arguments) {
+  return [=](const Transformer& model) { return function(model, arguments...); };
+}
+
+Analysis on_matrices(const std::function<Measure(const Subject&, const MatrixCompletionOptions&)>& prepare) {
+  return {.prepare =
+              [=](const Subject& subject) {
+                return prepare(subject,
+                               dynamic_cast<MatrixCompletion&>(*make_task(subject.run.experiment())).options());
+              },
+          .objection =
+              [](const Task& task) {
+                return matrix_options(task) ? "" : "it reads the input as a matrix, so it needs matrix_completion";
+              }};
+}
+
+std::map<std::string, Analysis> built_in() {
+  using Matrices = const MatrixCompletionOptions&;
+  std::map<std::string, Analysis> all;
+  all["attention"].prepare = [](const Subject& subject) {
+    return with(attention, subject.data(), columns_of(subject));
+  };
+  all["ablation"].prepare = [](const Subject& subject) { return with(ablation, subject.data(), columns_of(subject)); };
+  all["transplant"].prepare = [](const Subject& subject) {
+    return with(transplant, subject.final_model, subject.data());
+  };
+  all["geometry"].prepare = [](const Subject& subject) {
+    return prepare_geometry(subject.run.model_at(subject.run.checkpoints().front()), subject.final_model,
+                            subject.data());
+  };
+  all["copying"] = on_matrices([](const Subject& subject, Matrices) { return with(copying, subject.data()); });
+  all["patching"] = on_matrices([](const Subject& subject, Matrices) { return with(patching, subject.data()); });
+  all["probes"] = on_matrices([](const Subject& subject, Matrices task) {
+    const auto batch = subject.data(probes_tested_on + probes_fitted_on);
+    return with(probes, batch, matrix_targets(batch, task.columns), probes_tested_on);
+  });
+  all["embeddings"] = on_matrices([](const Subject& subject, Matrices task) {
+    return prepare_embeddings(subject.final_model, subject.data(), task.columns);
+  });
+  all["baseline"] =
+      on_matrices([](const Subject& subject, Matrices task) { return prepare_baseline(task, sample_of(subject)); });
+  all["generalization"] = on_matrices([](const Subject& subject, Matrices task) {
+    return prepare_generalization(task, sample_of(subject), longest_sequence(subject.final_model));
+  });
+  for (const char* name : {"transplant", "geometry", "embeddings"}) all[name].uses_final_model = true;
+  return all;
+}
+
+}  // namespace
+
+std::optional<MatrixCompletionOptions> matrix_options(const Task& task) {
+  const auto* matrix_completion = dynamic_cast<const MatrixCompletion*>(&task);
+  return matrix_completion != nullptr ? std::optional(matrix_completion->options()) : std::nullopt;
+}
+
+std::map<std::string, Analysis> known(const Registry& registry) {
+  auto all = registry.analyses;
+  all.merge(built_in());
+  return all;
+}
+
+}  // namespace analysis
+}  // namespace abrupt

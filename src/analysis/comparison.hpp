@@ -1,0 +1,36 @@
+#pragma once
+
+#include <ATen/core/Tensor.h>
+
+#include "abrupt/analysis/analyses.hpp"
+
+namespace abrupt::analysis {
+
+/// One sample of matrices, completed in each way that needs no model. Models can then be set beside those.
+class Comparison {
+ public:
+  /// Every row begins with `labels`, and has the column `method`.
+  Comparison(const MatrixCompletionOptions& task, const Sample& sample, Json labels);
+
+  /// Solves the penalised problem too.
+  void add_penalized(double penalty);
+
+  /// Adds the row of the model, then those of the other methods.
+  void add_rows(Table& table, const Transformer& model) const;
+
+  /// One matrix, as it is and as it is shown, and as the model and the exact solver complete it.
+  Json example(const Transformer& model) const;
+
+ private:
+  /// Adds the solver's row, and returns its matrices.
+  at::Tensor solve(double penalty);
+  Json row(const char* method, const at::Tensor& answers) const;
+
+  MatrixCompletionOptions task_;
+  Json labels_;
+  Batch batch_;
+  Table rows_;
+  at::Tensor exact_;  ///< [batch, rows × columns]
+};
+
+}  // namespace abrupt::analysis

@@ -1,0 +1,123 @@
+#include <ATen/TensorOperators.h>
+#include <ATen/core/grad_mode.h>
+#include <ATen/ops/special_entr.h>
+
+#include <algorithm>
+#include <cmath>
+#include <functional>
+#include <map>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "abrupt/model/inference.hpp"
+#include "abrupt/tasks/evaluate.hpp"
+#include "analysis/batches.hpp"
+#include "analysis/columns.hpp"
+#include "analysis/point_clouds.hpp"
+#include "analysis/prepared.hpp"
+#include "analysis/states.hpp"
+
+namespace abrupt::analysis {
+namespace {
+
+/// The gradient is taken in one piece, and the final model's states are kept.
+constexpr int64_t most_positions = 8192;
+
+Json measurement(const char* measure, const std::string& component, std::optional<int64_t> layer, double value = 0) {
+  return {{"measure", measure}, {"component", component}, {"layer", layer ? Json(*layer) : Json()}, {"value", value}};
+}
+
+/// What one pass forward and backward shows.
+struct Pass {
+  Transformer model;  ///< a copy whose parameters hold their gradients
+  Activations states;
+  Activations entropies;  ///< of attention, [batch]
+};
+
+Pass pass_through(const Transformer& model, const Batch& batch) {
+  const at::AutoGradMode with_gradients(true);
+  Pass pass{model.clone(), {}, {}};
+  for (const auto& parameter : pass.model.parameters()) parameter.value.requires_grad_(true);
+
+  const auto keep_entropy = [&](const at::Tensor& patterns, const std::string& name) {
+    pass.entropies[name] = at::special_entr(patterns.detach()).sum(3).mean({1, 2});
+    return patterns;
+  };
+  const auto keep_state = [&](const at::Tensor& state, const std::string& name) {
+    pass.states[name] = state.detach();
+    return state;
+  };
+  Hooks hooks = {{"blocks.*.attn.hook_pattern", keep_entropy}};
+  for (const auto& name : state_hooks(model)) hooks.push_back({name, keep_state});
+  mean_loss(pass.model.forward(batch.tokens, hooks), batch).backward();
+  return pass;
+}
+
+double norm_over(const std::vector<Parameter>& parameters, const std::function<at::Tensor(const Parameter&)>& tensor) {
+  double squares = 0;
+  for (const auto& parameter : parameters) {
+    squares += tensor(parameter).detach().to(at::kDouble).square().sum().item<double>();
+  }
+  return std::sqrt(squares);
+}
+
+void add_parameter_rows(Table& table, const Transformer& model, const Transformer& first_model) {
+  std::map<std::pair<Component, std::optional<int64_t>>, std::vector<Parameter>> groups;
+  for (const auto& parameter : model.parameters()) groups[{parameter.component, parameter.layer}].push_back(parameter);
+
+  const auto movement = [&](const Parameter& parameter) {
+    return parameter.value.detach() - first_model.parameter(parameter.name).value.to(parameter.value.device());
+  };
+  for (const auto& group : groups) {
+    const auto add = [&](const char* measure, double value) {
+      const auto& [component, layer] = group.first;
+      table.push_back(measurement(measure, component_names()[static_cast<size_t>(component)], layer, value));
+    };
+    const auto& parameters = group.second;
+    add("weight_norm", norm_over(parameters, &Parameter::value));
+    add("distance_moved", norm_over(parameters, movement));
+    add("gradient_norm", norm_over(parameters, [](const Parameter& parameter) { return parameter.value.grad(); }));
+
+    double ranks = 0;
+    int matrices = 0;
+    for (const auto& parameter : parameters) {
+      if (parameter.value.dim() != 2) continue;
+      ranks += effective_rank(parameter.value);
+      ++matrices;
+    }
+    if (matrices > 0) add("effective_rank", ranks / matrices);
+  }
+}
+
+}  // namespace
+
+Measure prepare_geometry(const Transformer& first_model, const Transformer& final_model, const Batch& batch) {
+  require_same_shape(first_model, final_model);
+  const auto sample = sequences(batch, 0, std::max<int64_t>(1, most_positions / batch.tokens.size(1)));
+  const auto hooks = state_hooks(final_model);
+  return [=, final_states = record(final_model, sample.tokens, hooks)](const Transformer& model) {
+    require_same_shape(model, first_model);
+    const auto pass = pass_through(model, sample);
+    Table table;
+    add_parameter_rows(table, pass.model, first_model);
+    for (int64_t layer = 0; layer < model.options().layers; ++layer) {
+      table.push_back(measurement("attention_entropy", "attention", layer));
+      add_mean(table.back(), "value", pass.entropies.at(block_hook(layer, "attn.hook_pattern")));
+    }
+    for (int64_t depth = 0; depth <= model.options().layers; ++depth) {
+      const auto& hook = hooks[depth];
+      const double cka = linear_cka(pass.states.at(hook).flatten(0, 1), final_states.at(hook).flatten(0, 1));
+      table.push_back(measurement("cka", "residual", depth > 0 ? std::optional(depth - 1) : std::nullopt, cka));
+    }
+    return table;
+  };
+}
+
+Table geometry(const Transformer& model, const Transformer& first_model, const Transformer& final_model,
+               const Batch& batch) {
+  return prepare_geometry(first_model, final_model, batch)(model);
+}
+
+}  // namespace abrupt::analysis

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <string>
+#include <vector>
+
+#include "abrupt/core/json.hpp"
+
+namespace abrupt::analysis {
+
+/// An analysis's table in a run's folder. Each checkpoint's rows are saved at once as a part,
+/// `parts/NAME/SPLIT/STEP.jsonl`, under two lines that say what they were computed from. `NAME.jsonl` is the parts
+/// joined, so no step needs another's rows in memory.
+class StoredTable {
+ public:
+  /// `settings` is all that the rows depend on, apart from the split and their own checkpoint.
+  StoredTable(const std::filesystem::path& folder, const std::string& name, const Json& settings);
+
+  /// `weights` tells one checkpoint's weights from another's.
+  bool has(const std::string& split, int64_t step, const std::string& weights) const;
+  void save(const std::string& split, int64_t step, const std::string& weights, const Table& rows) const;
+
+  /// Brings `NAME.jsonl` up to date. Parts of other settings, or of steps that are not in `checkpoints`, are removed.
+  void join(const std::vector<int64_t>& checkpoints) const;
+
+  const std::filesystem::path& path() const { return path_; }
+
+ private:
+  std::filesystem::path part(const std::string& split, int64_t step) const;
+
+  std::filesystem::path path_;
+  std::filesystem::path parts_;
+  std::string settings_;
+};
+
+}  // namespace abrupt::analysis
