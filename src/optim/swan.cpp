@@ -4,6 +4,7 @@
 
 #include <cmath>
 
+#include "abrupt/core/error.hpp"
 #include "ops/tuned.hpp"
 #include "optim/matrix_rule.hpp"
 #include "optim/rules.hpp"
@@ -43,10 +44,13 @@ class Swan : public MatrixRule {
     fields.choose("row_norm", options_.row_norm, {"rms", "standardize", "none"});
     fields.read("norm_before_transpose", options_.norm_before_transpose);
     fields.read("whiten", options_.whiten);
-    fields.read("iterations", options_.whitening.iterations, between(1, 100));
+    fields.read("iterations", options_.whitening.iterations, at_least(1));
     // From √3 / 2 on, an iteration can turn a singular value negative.
     fields.read("beta", options_.whitening.beta, {.low = 0, .high = 0.85, .excludes_low = true});
     fields.read("sequential", options_.whitening.sequential);
+    if (const int64_t most = most_iterations(options_.whitening); options_.whitening.iterations > most) {
+      fields.refuse("iterations", detail::concat("but with this beta and sequential it must be at most ", most));
+    }
   }
 
  private:
@@ -58,6 +62,14 @@ class Swan : public MatrixRule {
 };
 
 }  // namespace
+
+int64_t most_iterations(const Whitening& options) {
+  constexpr double most = 100;
+  // Each iteration scales rounding errors by 3β. The sequential form's two factors round apart, and once that has grown
+  // to their own size it diverges on a rank-deficient gradient.
+  const double growth = std::log(3 * options.beta);
+  return static_cast<int64_t>(options.sequential && growth > 0 ? std::min(std::log(1e5) / growth, most) : most);
+}
 
 at::Tensor swan_direction(const at::Tensor& gradients, const SwanOptions& options, Kernels kernels) {
   const bool tall = gradients.size(-2) > gradients.size(-1);

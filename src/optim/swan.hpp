@@ -15,6 +15,9 @@ struct Whitening {
   bool sequential = false;  ///< Z's update sees the new Y
 };
 
+/// The most iterations that are safe in fp32 with the other options.
+int64_t most_iterations(const Whitening& options);
+
 struct SwanOptions {
   RowNorm row_norm = RowNorm::rms;
   bool norm_before_transpose = false;  ///< GradNorm takes the rows of a tall matrix too, and not its columns

@@ -1,0 +1,172 @@
+#include "abrupt/train/train.hpp"
+
+#include <ATen/ops/zeros_like.h>
+
+#include "abrupt/tasks/evaluate.hpp"
+#include "io/files.hpp"
+#include "support/parity.hpp"
+#include "support/refusal.hpp"
+#include "support/scratch.hpp"
+#include "support/tensors.hpp"
+#include "support/tiny.hpp"
+
+namespace abrupt {
+namespace {
+
+using test::refuses;
+using test::Scratch;
+
+ABRUPT_DEVICE_SUITE(Training);
+
+Experiment tiny(c10::Device device, Overrides overrides = {}, const Registry& registry = {}) {
+  overrides.push_back("device=" + device.str());
+  return test::tiny_experiment(overrides, registry);
+}
+
+Monitor stopping_at(int64_t step) {
+  return {.should_stop = [step, asked = int64_t{0}]() mutable { return asked++ == step; }};
+}
+
+std::string last_file(const Run& run, const std::string& name) {
+  return read_file(run.folder() / "checkpoints/000000012" / (name + ".safetensors"), 1 << 24);
+}
+
+Table timeless_rows(const Run& run) {
+  Table rows = run.metrics();
+  for (Json& row : rows) row.erase("seconds");
+  return rows;
+}
+
+void expect_same(const Run& actual, const Run& expected) {
+  EXPECT_EQ(actual.summary()["status"], "finished");
+  EXPECT_TRUE(last_file(actual, "weights") == last_file(expected, "weights"));
+  EXPECT_TRUE(last_file(actual, "optimizer") == last_file(expected, "optimizer"));
+  EXPECT_EQ(timeless_rows(actual), timeless_rows(expected));
+}
+
+TEST_P(Training, ResumedRunMatchesUninterruptedRunBitForBit) {
+  const std::vector<Overrides> settings = {{"threads=2", "optimizer.type=swan"},
+                                           {"optimizer.type=sgd", "optimizer.momentum=0.9", "optimizer.dampening=0.5"},
+                                           {"precision=bf16", "train.schedule.decay=cosine"},
+                                           {"kernels=reference", "train.keep_optimizer=last"}};
+  for (const Overrides& setting : settings) {
+    const Scratch scratch;
+    const Experiment experiment = tiny(device(), setting);
+    for (const int64_t more_steps : {0, 3, 1, 3}) {
+      EXPECT_EQ(train_or_resume(experiment, scratch / "stopped", stopping_at(more_steps)).summary()["status"],
+                "interrupted");
+    }
+    const abrupt::Run stopped = resume(abrupt::Run(scratch / "stopped"));
+    EXPECT_EQ(stopped.checkpoints(), (std::vector<int64_t>{0, 3, 4, 6, 7, 12}));
+    expect_same(stopped, train(experiment, scratch / "whole"));
+  }
+}
+
+TEST_P(Training, LowersTheLossInEachPrecision) {
+  for (const char* precision : {"precision=fp32", "precision=bf16"}) {
+    const Scratch scratch;
+    const Table rows =
+        train(tiny(device(), {precision, "train.steps=150", "train.checkpoint_every=150"}), scratch / "run").metrics();
+    EXPECT_LT(rows.back()["loss_observed"].get<double>(), 0.5 * 2 / 9) << precision;  // half that of answering 0
+  }
+}
+
+TEST_P(Training, EvaluatingAndSavingMoreOftenChangesNoWeight) {
+  const Scratch scratch;
+  const abrupt::Run often =
+      train(tiny(device(), {"train.eval_every=1", "train.checkpoint_every=1", "train.eval_size=5"}), scratch / "a");
+  const abrupt::Run rarely = train(tiny(device()), scratch / "b");
+  EXPECT_TRUE(last_file(often, "weights") == last_file(rarely, "weights"));
+
+  double sum = 0;  // of the losses of the batches that led to step 8
+  for (const int64_t step : {4, 5, 6, 7})
+    sum += evaluate(often.model_at(step), often.batch_at(step))["loss"].get<double>();
+  EXPECT_NEAR(rarely.metrics()[2]["train_loss"].get<double>(), sum / 4, 1e-5 * sum);
+}
+
+TEST_P(Training, FrozenPartsAndTheZeroTokenStayAsTheyWere) {
+  const Scratch scratch;
+  const abrupt::Run run = train(tiny(device(), {"optimizer.type=adamw", "model.zero_token=0",
+                                                R"(train.freeze=["attention", "blocks.1.mlp.input.*"])"}),
+                                scratch / "run");
+  const Transformer first = run.model_at(0), last = run.model_at(12);
+  const std::string state = last_file(run, "optimizer");
+  for (const Parameter& parameter : last.parameters()) {
+    const bool frozen = parameter.component == Component::attention || parameter.name.starts_with("blocks.1.mlp.input");
+    EXPECT_EQ(parameter.value.equal(first.parameter(parameter.name).value), frozen) << parameter.name;
+    EXPECT_EQ(state.find('"' + parameter.name) == std::string::npos, frozen) << parameter.name;
+  }
+  EXPECT_FALSE(last.parameter("embed.weight").value[0].any().item<bool>());
+}
+
+TEST_P(Training, ADivergedRunNamesItsStepAndKeepsOnlyGoodCheckpoints) {
+  const Scratch scratch;
+  const abrupt::Run run = train(tiny(device(), {"optimizer.type=sgd", "optimizer.learning_rate=1e4",
+                                                "train.checkpoint_every=1", "train.keep_optimizer=last"}),
+                                scratch / "run");
+  const int64_t last = run.last_checkpoint();
+  EXPECT_EQ(run.summary()["status"], "diverged");
+  EXPECT_EQ(run.summary()["diverged_at"], last + 1);
+  EXPECT_TRUE(std::isfinite(evaluate(run.model_at(last), run.batch_at(last))["loss"].get<double>()));
+}
+
+/// A rule with state of its own, which it replaces and does not write into.
+class SummedSigns : public UpdateRule {
+  RuleState initial_state(const Parameter& parameter) const override {
+    return {{"sum", at::zeros_like(parameter.value)}};
+  }
+  void update(std::span<Slot> slots, const StepInfo& info) const override {
+    for (auto& [parameter, gradient, state] : slots) {
+      state["sum"] = state["sum"] + gradient;
+      parameter.value.sub_(state["sum"].sign(), info.learning_rate);
+    }
+  }
+};
+
+TEST_P(Training, AProgramBringsItsOwnTaskRuleAndCallback) {
+  Registry registry;
+  registry.tasks["my.parity"] = [](Fields&, uint64_t) { return std::make_unique<test::Parity>(); };
+  registry.rules["my.signs"] = {.make = [](Fields&) { return std::make_unique<SummedSigns>(); }};
+  registry.callbacks.emplace_back(
+      [](const Transformer& model, Json& row) { row["tensors"] = model.parameters().size(); });
+  const Experiment experiment =
+      tiny(device(), {"task.type=my.parity", "optimizer.type=my.signs", "model.tied_readout=true"}, registry);
+  const Scratch scratch;
+  const abrupt::Run whole = train(experiment, scratch / "whole");
+  expect_same(resume(train(experiment, scratch / "stopped", stopping_at(5))), whole);
+
+  const Table rows = abrupt::Run(scratch / "whole").metrics();  // which needs no registry
+  EXPECT_LT(rows.back()["train/loss"], rows.front()["train/loss"]);
+  EXPECT_EQ(rows.back()["tensors"], 4 + 2 * 16 + 1);
+}
+
+TEST(Trainer, ALongerRunKeepsItsScheduleAndRecordsItsStretch) {
+  const Scratch scratch;
+  const Overrides decay = {"train.schedule.decay=linear", "train.schedule.final_factor=0.1"};
+  Experiment shorter = tiny(c10::kCPU, decay), longer = shorter;
+  shorter.train.steps = 7;
+  longer.train.schedule.steps = 7;
+  const abrupt::Run run = resume(train(shorter, scratch / "extended"), 12);
+  expect_same(run, train(longer, scratch / "whole"));
+  EXPECT_EQ(run.record()["stretches"][1]["from_step"], 7);
+  EXPECT_EQ(train_or_resume(shorter, run.folder()).last_checkpoint(), 12);
+  EXPECT_TRUE(refuses([&] { resume(run, 3); }, "is at step 12 already"));
+}
+
+TEST(Trainer, NeverOverwritesAndWritesNothingWhenItRefuses) {
+  const Scratch scratch;
+  train(tiny(c10::kCPU), scratch / "run");
+  write_file(scratch / "notes/thesis.tex", "years of work");
+  EXPECT_TRUE(refuses([&] { train(tiny(c10::kCPU), scratch / "run"); }, "holds a run already"));
+  EXPECT_TRUE(refuses([&] { train(tiny(c10::kCPU), scratch / "notes"); }, "holds thesis.tex"));
+  EXPECT_TRUE(
+      refuses([&] { train_or_resume(tiny(c10::kCPU, {"seed=1"}), scratch / "run"); }, "seed is 0 there and 1 here"));
+  EXPECT_TRUE(
+      refuses([&] { train(tiny(c10::kCPU, {"model.width=3e6"}), scratch / "new"); }, "GB of memory, but cpu has"));
+  EXPECT_TRUE(refuses([&] { train(test::tiny_experiment({"device=cuda:99"}), scratch / "new"); }, "CUDA devices"));
+  EXPECT_FALSE(exists(scratch / "new"));
+  EXPECT_TRUE(refuses([&] { abrupt::Run(scratch / "run").model_at(5); }, "no checkpoint at step 5; it has 0, 6, 12"));
+}
+
+}  // namespace
+}  // namespace abrupt
