@@ -8,3 +8,5 @@ target_compile_definitions(abrupt_tests PRIVATE ABRUPT_SOURCE_DIR="${PROJECT_SOU
 target_compile_options(abrupt_tests PRIVATE -O0)  # the library does the arithmetic; this halves the tests' build
 target_link_libraries(abrupt_tests PRIVATE abrupt Eigen3::Eigen GTest::gtest_main)
 add_test(NAME unit COMMAND abrupt_tests)
+
+add_subdirectory(ops)

@@ -2,7 +2,6 @@
 
 #include <ATen/Parallel.h>
 #include <ATen/TensorOperators.h>
-#include <ATen/ops/embedding.h>
 #include <ATen/ops/empty.h>
 #include <ATen/ops/zeros.h>
 
@@ -124,7 +123,7 @@ at::Tensor Transformer::forward(const at::Tensor& tokens, const Hooks& hooks) co
   const BlockForm& form = options_.block;
 
   const auto embedded =
-      at::embedding(token_table, tokens.to(compute_.device, at::kLong, true), options_.zero_token.value_or(-1));
+      ops::embed(token_table, tokens.to(compute_.device, at::kLong, true), options_.zero_token, compute_.kernels);
   const auto placed = position_table.narrow(0, 0, tokens.size(1)).expand_as(embedded);
   at::Tensor state = table.apply("hook_embed", embedded);  // [batch, position, width]
   state = state + table.apply("hook_pos_embed", placed);

@@ -29,8 +29,7 @@ void adam_update(const at::Tensor& weight, const at::Tensor& gradient, const at:
                                 .deviation_scale = static_cast<float>(1 / correction),
                                 .epsilon = static_cast<float>(step.epsilon),
                                 .step_size = static_cast<float>(step_size)};
-  constexpr int64_t cost = 64;  // of one weight, in multiply-adds of a product
-  cpu::Team::for_work(cost * weight.numel()).split(weight.numel(), cpu::cache_line, [&](int64_t first, int64_t count) {
+  cpu::Team::for_entries(weight.numel()).split(weight.numel(), cpu::cache_line, [&](int64_t first, int64_t count) {
     cpu::kernels().adam(rates, count, floats(weight) + first, floats(gradient) + first, floats(mean) + first,
                         floats(mean_square) + first);
   });

@@ -1,9 +1,11 @@
 #pragma once
 
 #include <ATen/core/Tensor.h>
+#include <ATen/core/grad_mode.h>
 #include <ATen/ops/from_blob.h>
 #include <c10/util/accumulate.h>
 
+#include "abrupt/core/error.hpp"
 #include "ops/cpu/buffer.hpp"
 
 // Between tensors and the tuned CPU code, which knows only pointers.
@@ -24,6 +26,11 @@ inline cpu::Matrix as_rows(const at::Tensor& tensor) {
 /// An uninitialised fp32 tensor whose memory goes back to the pool.
 inline at::Tensor pooled_tensor(at::IntArrayRef sizes) {
   return at::from_blob(cpu::allocate(c10::multiply_integers(sizes)).release(), sizes, cpu::ReturnToPool{}, at::kFloat);
+}
+
+/// For the start of a hand-written backward pass, which autograd cannot see into.
+inline void refuse_second_derivative() {
+  if (at::GradMode::is_enabled()) throw Error(R"(tuned kernels have no second derivative; set kernels to "reference")");
 }
 
 }  // namespace abrupt::ops

@@ -2,6 +2,7 @@
 
 #include <ATen/core/Tensor.h>
 
+#include <optional>
 #include <string>
 
 #include "ops/block.hpp"
@@ -16,6 +17,10 @@ std::string block_kernels(const BlockForm& form, const Compute& compute);
 
 at::Tensor block(const at::Tensor& input, const BlockWeights& weights, const BlockForm& form, const Compute& compute);
 
+/// The rows of `table` that `tokens` name. The row of `fixed_token` gets no gradient.
+at::Tensor embed(const at::Tensor& table, const at::Tensor& tokens, std::optional<int64_t> fixed_token,
+                 Kernels kernels);
+
 struct AdamStep {
   double learning_rate = 0;
   double beta1 = 0;
@@ -27,8 +32,5 @@ struct AdamStep {
 /// One step of Adam, in place on the weight and on both moments.
 void adam_update(const at::Tensor& weight, const at::Tensor& gradient, const at::Tensor& mean,
                  const at::Tensor& mean_square, const AdamStep& step, Kernels kernels);
-
-/// The products of two stacks of matrices, [count, m, k] and [count, k, n]. Either may be a transposed view.
-at::Tensor batched_product(const at::Tensor& left, const at::Tensor& right, Kernels kernels);
 
 }  // namespace abrupt::ops

@@ -73,7 +73,7 @@ struct TunedBlock : torch::autograd::Function<TunedBlock> {
   }
 
   static variable_list backward(AutogradContext* context, const variable_list& output_gradients) {
-    TORCH_CHECK(!at::GradMode::is_enabled(), "the tuned block has no second derivative; use the reference kernels");
+    refuse_second_derivative();
     const variable_list kept = context->get_saved_variables();
     const at::Tensor &input = kept[2 * cpu::part_count], &saved = kept.back();
     Call call = static_cast<const Call&>(*context->saved_data["call"].toCapsule());

@@ -3,8 +3,6 @@
 #include <ATen/TensorOperators.h>
 #include <ATen/ops/stack.h>
 
-#include <limits>
-
 namespace abrupt {
 namespace {
 
@@ -32,12 +30,6 @@ void MatrixRule::update(std::span<Slot> slots, const StepInfo& info) const {
       }
     }
   }
-}
-
-at::Tensor to_unit_rms(const at::Tensor& values, at::IntArrayRef axes) {
-  constexpr double tiny = std::numeric_limits<float>::min();
-  const at::Tensor bounded = values / values.abs().amax(axes, true).clamp_min(tiny);  // so that squares stay in range
-  return bounded / bounded.square().mean(axes, true).sqrt().clamp_min(tiny);
 }
 
 }  // namespace abrupt

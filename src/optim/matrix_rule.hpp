@@ -21,7 +21,4 @@ class MatrixRule : public UpdateRule {
   double weight_decay_ = 0;
 };
 
-/// Scales to a root mean square of 1 over `axes`, from any scale that fp32 can hold. Zeros stay zeros.
-at::Tensor to_unit_rms(const at::Tensor& values, at::IntArrayRef axes);
-
 }  // namespace abrupt

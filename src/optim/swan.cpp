@@ -5,37 +5,17 @@
 #include <cmath>
 
 #include "abrupt/core/error.hpp"
-#include "ops/tuned.hpp"
+#include "ops/whitening.hpp"
 #include "optim/matrix_rule.hpp"
 #include "optim/rules.hpp"
 
 namespace abrupt {
 namespace {
 
-at::Tensor normalize_rows(const at::Tensor& matrices, RowNorm norm) {
+at::Tensor normalize_rows(const at::Tensor& matrices, RowNorm norm, Kernels kernels) {
   if (norm == RowNorm::none) return matrices;
-  const at::Tensor rows = to_unit_rms(matrices, -1);
-  return norm == RowNorm::rms ? rows : to_unit_rms(rows - rows.mean(-1, true), -1);
-}
-
-/// (G Gᵀ)^(−1/2) G for wide matrices, by Newton–Schulz: from X = G / ‖G‖, Y = X Xᵀ and Z = I, repeat
-/// T = β (3I − Z Y), Y ← Y T, Z ← T Z, and give Z X.
-///
-/// This carries Z X and the like factor of Y in place of Z and Y. The arithmetic is the same, but rounding gives the
-/// Y of a rank-deficient gradient negative eigenvalues, which the iteration would blow up.
-at::Tensor whiten(const at::Tensor& matrices, const Whitening& options, Kernels kernels) {
-  const auto entries = static_cast<double>(matrices.size(-2) * matrices.size(-1));
-  at::Tensor of_z = to_unit_rms(matrices, {-2, -1}) / std::sqrt(entries);
-  at::Tensor of_y = of_z;
-  const auto times_t = [&](const at::Tensor& factor) {
-    const at::Tensor z_y = ops::batched_product(of_z, of_y.mT(), kernels);
-    return ops::batched_product(z_y, factor, kernels).sub_(factor, 3).mul_(-options.beta);
-  };
-  for (int64_t i = 0; i < options.iterations; ++i) {
-    of_y = times_t(of_y);
-    of_z = options.sequential ? times_t(of_z) : of_y;
-  }
-  return of_z;
+  const at::Tensor rows = ops::rows_to_unit_rms(matrices, kernels);
+  return norm == RowNorm::rms ? rows : ops::rows_to_unit_rms(rows - rows.mean(-1, true), kernels);
 }
 
 class Swan : public MatrixRule {
@@ -74,9 +54,12 @@ int64_t most_iterations(const Whitening& options) {
 at::Tensor swan_direction(const at::Tensor& gradients, const SwanOptions& options, Kernels kernels) {
   const bool tall = gradients.size(-2) > gradients.size(-1);
   const auto turn = [&](const at::Tensor& matrices) { return tall ? matrices.mT().contiguous() : matrices; };
-  const at::Tensor normalized = options.norm_before_transpose ? turn(normalize_rows(gradients, options.row_norm))
-                                                              : normalize_rows(turn(gradients), options.row_norm);
-  return turn(to_unit_rms(options.whiten ? whiten(normalized, options.whitening, kernels) : normalized, {-2, -1}));
+  const auto normalize = [&](const at::Tensor& matrices) {
+    return normalize_rows(matrices, options.row_norm, kernels);
+  };
+  const at::Tensor normalized = options.norm_before_transpose ? turn(normalize(gradients)) : normalize(turn(gradients));
+  const at::Tensor whitened = options.whiten ? ops::whiten(normalized, options.whitening, kernels) : normalized;
+  return turn(ops::matrices_to_unit_rms(whitened, kernels));
 }
 
 std::unique_ptr<UpdateRule> read_swan(Fields& fields) { return std::make_unique<Swan>(fields); }

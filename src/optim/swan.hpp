@@ -3,17 +3,12 @@
 #include <ATen/core/Tensor.h>
 
 #include "abrupt/core/compute.hpp"
+#include "ops/whitening_options.hpp"
 
 namespace abrupt {
 
 /// What GradNorm does to each row: divide it by its root mean square, centre it first, or nothing.
 enum class RowNorm { rms, standardize, none };
-
-struct Whitening {
-  int64_t iterations = 10;
-  double beta = 0.5;
-  bool sequential = false;  ///< Z's update sees the new Y
-};
 
 /// The most iterations that are safe in fp32 with the other options.
 int64_t most_iterations(const Whitening& options);

@@ -31,6 +31,7 @@ class OnEachInstructionSet : public testing::TestWithParam<const ops::cpu::Kerne
 
   int64_t between(int64_t low, int64_t high) { return low + static_cast<int64_t>(choices_() % (high - low + 1)); }
   at::Tensor normal(at::IntArrayRef sizes) { return at::randn(sizes, values_); }
+  const at::Generator& generator() const { return values_; }
 
  private:
   const ops::cpu::KernelTable& kernels_before_ = ops::cpu::kernels();

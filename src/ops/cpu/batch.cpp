@@ -41,15 +41,17 @@ int64_t longest_chunk(const Block& block, const Plan& plan, int64_t sequences) {
   return divide_up(sequences, plan.chunks) * block.positions;
 }
 
-/// The floats that a `Layout` made from these arguments takes.
-template <class Layout, class... Arguments>
-int64_t size_of(const Arguments&... arguments) {
-  Arena arena;
-  const Layout layout(arena, arguments...);
-  return arena.size();
+/// Chunks and their parts are saved in the order of their making, so either pass walks straight through that memory.
+/// This stream keeps a little ahead of it, and starts with the chunk that has these `rows` and is saved in `floats`.
+Lookahead saved_stream(const Block& block, int64_t rows, const float* saved, int64_t floats, bool backward) {
+  const int64_t terms = (backward ? 2 : 1) * rows * weight_count(block) / (tile_rows * kernels().panel_width);
+  const int64_t step = 4 * std::min(cache_line, divide_up(floats, terms / 2 + 1));
+  const int64_t lead = floats * 2 / 5;
+  return {.address = reinterpret_cast<uintptr_t>(saved + (backward ? floats - lead : lead)),
+          .step = backward ? -step : step};
 }
 
-/// Calls `body(worker, chunk, rows)` for each chunk of the batch.
+/// Calls `body(worker, chunk, rows)` for each chunk, where `rows(matrix)` is the chunk's part of a whole batch.
 template <class Body>
 void each_chunk(const Block& block, const Plan& plan, int64_t sequences, float* saved, bool backward,
                 const Body& body) {
@@ -65,10 +67,14 @@ void each_chunk(const Block& block, const Plan& plan, int64_t sequences, float* 
       // Backward starts with what forward wrote last, which may still be in a cache.
       const int64_t index = chunks.first + (backward ? chunks.count - 1 - done : done);
       const Share part = share(sequences, plan.chunks, index);
-      const Share rows = {part.first * block.positions, part.count * block.positions};
-      Arena kept(saved != nullptr ? saved + index * saved_floats : own + scratch_floats), scratch(own);
-      body(worker,
-           Chunk{block, plan.team, {kept, block, rows.count}, {scratch, block, rows.count, plan.team, backward}}, rows);
+      const int64_t first_row = part.first * block.positions, rows = part.count * block.positions;
+      float* kept = saved != nullptr ? saved + index * saved_floats : own + scratch_floats;
+      Lookahead lookahead = saved_stream(block, rows, kept, saved_floats, backward);
+      Arena kept_arena(kept), scratch_arena(own);
+      const Chunk chunk = {block, plan.team, Saved(kept_arena, block, rows),
+                           Scratch(scratch_arena, block, rows, plan.team, backward),
+                           plan.team.size == 1 ? &lookahead : nullptr};
+      body(worker, chunk, [&](const Matrix& batch) { return batch.row_range(first_row, rows); });
     }
   });
 }
@@ -102,9 +108,8 @@ int64_t saved_size(const Block& block, const Plan& plan, int64_t sequences) {
 
 void forward(Block block, const Plan& plan, const Matrix& input, const Matrix& output, float* saved) {
   const Buffer operands = prepare_operands(block, plan, true);
-  each_chunk(block, plan, input.rows / block.positions, saved, false, [&](int64_t, const Chunk& chunk, Share rows) {
-    forward(chunk, input.row_range(rows.first, rows.count), output.row_range(rows.first, rows.count));
-  });
+  each_chunk(block, plan, input.rows / block.positions, saved, false,
+             [&](int64_t, const Chunk& chunk, const auto& rows) { forward(chunk, rows(input), rows(output)); });
 }
 
 void backward(Block block, const Plan& plan, const Matrix& input, float* saved, const Matrix& gradient,
@@ -125,11 +130,10 @@ void backward(Block block, const Plan& plan, const Matrix& input, float* saved, 
     });
   });
 
-  each_chunk(block, plan, input.rows / block.positions, saved, true,
-             [&](int64_t worker, const Chunk& chunk, Share rows) {
-               backward(chunk, input.row_range(rows.first, rows.count), gradient.row_range(rows.first, rows.count),
-                        input_gradient.row_range(rows.first, rows.count), sums[worker]);
-             });
+  const int64_t sequences = input.rows / block.positions;
+  each_chunk(block, plan, sequences, saved, true, [&](int64_t worker, const Chunk& chunk, const auto& rows) {
+    backward(chunk, rows(input), rows(gradient), rows(input_gradient), sums[worker]);
+  });
 
   if (copies.rows == 0) return;
   plan.workers.run([&](int64_t worker) {

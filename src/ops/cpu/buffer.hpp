@@ -7,8 +7,6 @@
 
 namespace abrupt::ops::cpu {
 
-constexpr int64_t cache_line = 16;  // floats
-
 struct ReturnToPool {
   void operator()(void* data) const;
 };
@@ -48,5 +46,13 @@ class Arena {
   float* memory_;
   int64_t size_ = 0;
 };
+
+/// The floats that a `Layout` takes from the arena that it is made with.
+template <class Layout, class... Arguments>
+int64_t size_of(const Arguments&... arguments) {
+  Arena arena;
+  [[maybe_unused]] const Layout layout(arena, arguments...);
+  return arena.size();
+}
 
 }  // namespace abrupt::ops::cpu

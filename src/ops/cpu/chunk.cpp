@@ -11,11 +11,11 @@ struct Steps : Chunk {
   const KernelTable& table = kernels();
 
   void map(Part part, const Matrix& input, const Matrix& output, const Matrix& addend = {}) const {
-    multiply(team, output, input, block.operands[part], block.weights[part].bias, addend);
+    multiply(team, output, input, block.operands[part], block.weights[part].bias, addend, lookahead);
   }
 
   void map_backward(Part part, const Matrix& gradient, const Matrix& input_gradient, const Matrix& addend = {}) const {
-    multiply(team, input_gradient, gradient, block.operands[part], nullptr, addend);
+    multiply(team, input_gradient, gradient, block.operands[part], nullptr, addend, lookahead);
   }
 
   void add_bias_gradient(Part part, const Matrix& gradient) const {
@@ -27,7 +27,7 @@ struct Steps : Chunk {
 
   void add_map_gradients(Part part, const Matrix& input, const Matrix& gradient) const {
     const Matrix& sum = (*sums)[part].weight;
-    if (sum.data != nullptr) multiply(team, sum, gradient.transposed(), {input}, nullptr, sum);
+    if (sum.data != nullptr) multiply(team, sum, gradient.transposed(), {input}, nullptr, sum, lookahead);
     add_bias_gradient(part, gradient);
   }
 

@@ -64,6 +64,7 @@ struct Chunk {
   Team team;
   Saved saved;
   Scratch scratch;
+  Lookahead* lookahead;  ///< through what is saved; only for a team of one
 };
 
 void forward(const Chunk& chunk, const Matrix& input, const Matrix& output);

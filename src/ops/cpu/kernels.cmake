@@ -1,4 +1,5 @@
-# Adds the tuned CPU code to a target. None of it sees a tensor, so it does without the precompiled header.
+# Adds the tuned CPU code to a target, with any further arguments as compile options of its vector code.
+# None of it sees a tensor, so it does without the precompiled header.
 function(abrupt_add_cpu_kernels target)
   set(here ${CMAKE_CURRENT_FUNCTION_LIST_DIR})
   file(GLOB drivers CONFIGURE_DEPENDS ${here}/*.cpp)
@@ -15,7 +16,7 @@ function(abrupt_add_cpu_kernels target)
 
   foreach(name IN LISTS instruction_sets)
     set(objects ${target}_${name})
-    add_library(${objects} OBJECT ${here}/simd/table.cpp)
+    add_library(${objects} OBJECT EXCLUDE_FROM_ALL ${here}/simd/table.cpp)
     target_compile_features(${objects} PRIVATE cxx_std_20)
     target_include_directories(${objects} PRIVATE ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/src)
     target_compile_definitions(${objects} PRIVATE ABRUPT_TABLE=${name}_kernels ABRUPT_TABLE_NAME="${name}")

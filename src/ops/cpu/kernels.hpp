@@ -10,6 +10,10 @@
 
 namespace abrupt::ops::cpu {
 
+constexpr int64_t cache_line = 16;  // floats
+/// A product is computed in tiles of this many rows by a panel of columns.
+constexpr int64_t tile_rows = 6;
+
 /// A view of floats: entry (i, j) is `data[i * stride + j * step]`. Only a product's operands may have a step but 1.
 struct Matrix {
   float* data = nullptr;
@@ -37,6 +41,15 @@ struct Panels {
   int64_t panel_stride = 0;
 };
 
+/// Memory that will soon be needed, which a product fetches into the cache a line at a time while it computes. It is
+/// either the listed lines, or else a stream, which may run past any array.
+struct Lookahead {
+  const float* const* line = nullptr;  ///< one for every four terms that a tile sums
+  const float* const* lines_end = nullptr;
+  uintptr_t address = 0;
+  int64_t step = 0;  ///< bytes, for every two terms
+};
+
 /// output = left × right + bias + addend. The last two may be absent, and the addend may be the output.
 struct Product {
   Matrix output;
@@ -44,6 +57,7 @@ struct Product {
   Panels right;
   const float* bias = nullptr;
   Matrix addend = {};
+  Lookahead* lookahead = nullptr;
 };
 
 struct Norm {
@@ -95,6 +109,8 @@ struct KernelTable {
   void (*attend)(const Head& head, bool causal, float* pattern, float* scratch);
   void (*attend_backward)(const Head& head, bool causal, float* pattern, const Head& gradient, float* scratch);
 
+  void (*scale)(const Matrix& input, float factor, const Matrix& output);
+  void (*to_unit_rms)(const Matrix& input, const Matrix& output);  ///< of each row
   void (*adam)(const AdamRates& rates, int64_t count, float* weight, const float* gradient, float* mean,
                float* mean_square);
 };

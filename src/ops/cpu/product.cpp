@@ -1,6 +1,7 @@
 #include "ops/cpu/product.hpp"
 
 #include <algorithm>
+#include <array>
 
 #include "ops/cpu/instruction_sets.hpp"
 
@@ -10,41 +11,103 @@ namespace {
 // A block of the right operand stays in the second-level cache while the rows of the left one pass by.
 constexpr int64_t block_depth = 384;
 constexpr int64_t block_columns = 256;
-constexpr int64_t block_rows = 48;
-constexpr int64_t tile_rows = 6;
+constexpr int64_t block_rows = 8 * tile_rows;
 
-/// Whether a matrix is best read where it lies: small, and with rows that spread over the sets of the cache.
-bool is_ready(const Matrix& matrix) {
-  return matrix.step == 1 && matrix.rows * matrix.stride <= block_depth * block_columns;
+Matrix part(const Matrix& matrix, Share rows, Share columns) {
+  return matrix.row_range(rows.first, rows.count).column_range(columns.first, columns.count);
+}
+
+/// The cache lines of some matrices, for a product to fetch. It drops those that a block has no time for.
+class LineList {
+ public:
+  void add(const Matrix& view) {
+    if (view.data == nullptr) return;
+    const Matrix matrix = view.step == 1 ? view : view.transposed();
+    for (int64_t row = 0; row < matrix.rows; ++row) {
+      const int64_t count = std::min(divide_up(matrix.columns, cache_line), std::ssize(lines_) - size_);
+      for (int64_t line = 0; line < count; ++line) lines_[size_ + line] = matrix.row(row) + line * cache_line;
+      size_ += count;
+    }
+  }
+
+  Lookahead lookahead() const { return {lines_.data(), lines_.data() + size_}; }
+
+ private:
+  std::array<const float*, 4096> lines_;
+  int64_t size_ = 0;
+};
+
+/// A long sum is taken in parts, and always in these, so that every way of multiplying rounds alike.
+int64_t depth_blocks(const Matrix& right) { return divide_up(right.rows, block_depth); }
+Share depth_block(const Matrix& right, int64_t index) {
+  return share(right.rows, depth_blocks(right), index, cache_line);
+}
+
+/// For a right operand too large for the cache. It is packed a block at a time, and each small product fetches what
+/// the next will need.
+void multiply_in_blocks(const Matrix& output, const Matrix& left, const Matrix& right, const float* bias,
+                        const Matrix& addend) {
+  const KernelTable& table = kernels();
+  const int64_t row_blocks = divide_up(output.rows, block_rows),
+                column_blocks = divide_up(right.columns, block_columns);
+  const int64_t products = column_blocks * depth_blocks(right) * row_blocks;  // nested in this order
+  const auto terms_of = [&](int64_t index) { return depth_block(right, index / row_blocks % depth_blocks(right)); };
+  const auto columns_of = [&](int64_t index) {
+    return share(right.columns, column_blocks, index / row_blocks / depth_blocks(right), table.panel_width);
+  };
+  const auto right_of = [&](int64_t index) { return part(right, terms_of(index), columns_of(index)); };
+  const auto product_of = [&](int64_t index, const Panels& panels = {}, Lookahead* lookahead = nullptr) {
+    const Share rows = share(output.rows, row_blocks, index % row_blocks, block_rows);
+    const Share terms = terms_of(index), columns = columns_of(index);
+    return Product{part(output, rows, columns),
+                   part(left, rows, terms),
+                   panels,
+                   terms.first == 0 && bias != nullptr ? bias + columns.first : nullptr,
+                   part(terms.first == 0 ? addend : output, rows, columns),
+                   lookahead};
+  };
+
+  const Buffer memory = allocate(block_depth * block_columns);
+  Panels panels;
+  for (int64_t index = 0; index < products; ++index) {
+    if (index % row_blocks == 0) panels = table.pack(right_of(index), memory.get());
+    LineList upcoming;
+    if (index + 1 < products) {
+      const Product next = product_of(index + 1);
+      upcoming.add(next.left);
+      upcoming.add(next.output);
+      if (next.addend.data != next.output.data) upcoming.add(next.addend);
+    }
+    constexpr int64_t slices = 6;  // the last few products of a block each fetch a slice of the next
+    if (const int64_t until = row_blocks - index % row_blocks; until <= slices && index + until < products) {
+      const Matrix next = right.step == 1 ? right_of(index + until) : right_of(index + until).transposed();
+      upcoming.add(part(next, share(next.rows, slices, slices - until), {0, next.columns}));
+    }
+    Lookahead lookahead = upcoming.lookahead();
+    table.multiply(product_of(index, panels, &lookahead));
+  }
 }
 
 void multiply_alone(const Matrix& output, const Matrix& left, const Operand& right, const float* bias,
-                    const Matrix& addend) {
+                    const Matrix& addend, Lookahead* lookahead) {
   const KernelTable& table = kernels();
-  const int64_t depth = left.columns, depth_blocks = divide_up(depth, block_depth);
-  for (int64_t depth_block = 0; depth_block < depth_blocks; ++depth_block) {
-    const auto [start, count] = share(depth, depth_blocks, depth_block, cache_line);
-    Product product = {output, left.column_range(start, count), right.packed, depth_block == 0 ? bias : nullptr,
-                       depth_block == 0 ? addend : output};
-    if (right.packed.data == nullptr && is_ready(right.matrix)) {
-      product.right = {right.matrix.data, right.matrix.stride, table.panel_width};
-    }
-    if (product.right.data != nullptr) {
-      product.right.data += start * product.right.stride;
-      table.multiply(product);
-      continue;
-    }
-    const Buffer panels = allocate(block_depth * block_columns);
-    for (int64_t column = 0; column < output.columns; column += block_columns) {
-      const int64_t columns = std::min(block_columns, output.columns - column);
-      const Panels block = table.pack(right.matrix.row_range(start, count).column_range(column, columns), panels.get());
-      for (int64_t row = 0; row < output.rows; row += block_rows) {
-        const int64_t rows = std::min(block_rows, output.rows - row);
-        table.multiply({output.row_range(row, rows).column_range(column, columns), product.left.row_range(row, rows),
-                        block, product.bias != nullptr ? bias + column : nullptr,
-                        product.addend.row_range(row, rows).column_range(column, columns)});
-      }
-    }
+  const Matrix& matrix = right.matrix;
+  Panels panels = right.packed;
+  Buffer memory;
+  if (panels.data == nullptr) {
+    if (matrix.rows * matrix.columns > block_depth * block_columns)
+      return multiply_in_blocks(output, left, matrix, bias, addend);
+    if (matrix.step != 1) memory = allocate(packed_size(matrix));
+    panels = memory ? table.pack(matrix, memory.get()) : Panels{matrix.data, matrix.stride, table.panel_width};
+  }
+  for (int64_t index = 0; index < depth_blocks(matrix); ++index) {
+    const auto [first, count] = depth_block(matrix, index);
+    table.multiply({output,
+                    left.column_range(first, count),
+                    {panels.data + first * panels.stride, panels.stride, panels.panel_stride},
+                    index == 0 ? bias : nullptr,
+                    index == 0 ? addend : output,
+                    lookahead});
   }
 }
 
@@ -66,20 +129,17 @@ int64_t column_parts(Team team, const Matrix& output) {
 int64_t packed_size(const Matrix& matrix) { return matrix.rows * round_up(matrix.columns, kernels().panel_width); }
 
 void multiply(Team team, const Matrix& output, const Matrix& left, const Operand& right, const float* bias,
-              const Matrix& addend) {
+              const Matrix& addend, Lookahead* lookahead) {
   const int64_t panel_width = kernels().panel_width;
   const int64_t across = column_parts(team, output), down = team.size / across;
   Team{across * down}.run([&](int64_t member) {
     const Share rows = share(output.rows, down, member / across, tile_rows);
     const Share columns = share(output.columns, across, member % across, panel_width);
     if (rows.count == 0 || columns.count == 0) return;
-    const auto part = [&](const Matrix& matrix) {
-      return matrix.row_range(rows.first, rows.count).column_range(columns.first, columns.count);
-    };
     Operand strip = {right.matrix.column_range(columns.first, columns.count), right.packed};
     if (strip.packed.data != nullptr) strip.packed.data += columns.first / panel_width * strip.packed.panel_stride;
-    multiply_alone(part(output), left.row_range(rows.first, rows.count), strip,
-                   bias != nullptr ? bias + columns.first : nullptr, part(addend));
+    multiply_alone(part(output, rows, columns), left.row_range(rows.first, rows.count), strip,
+                   bias != nullptr ? bias + columns.first : nullptr, part(addend, rows, columns), lookahead);
   });
 }
 

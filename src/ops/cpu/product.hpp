@@ -15,8 +15,9 @@ struct Operand {
 int64_t packed_size(const Matrix& matrix);
 
 /// output = left × right + bias + addend, for any sizes. The last two may be absent; the addend may be the output.
-/// The result has the same bits for any team, and whether or not `right` was packed.
+/// The result has the same bits for any team, and whether or not `right` was packed. Only a team of one takes a
+/// `lookahead`.
 void multiply(Team team, const Matrix& output, const Matrix& left, const Operand& right, const float* bias = nullptr,
-              const Matrix& addend = {});
+              const Matrix& addend = {}, Lookahead* lookahead = nullptr);
 
 }  // namespace abrupt::ops::cpu

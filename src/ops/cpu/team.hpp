@@ -10,8 +10,10 @@ namespace abrupt::ops::cpu {
 struct Team {
   int64_t size = 1;
 
-  /// As many of LibTorch's threads as that much arithmetic is worth waking.
+  /// As many of LibTorch's threads as that many multiply-adds of a product are worth waking.
   static Team for_work(int64_t operations);
+  /// The same for a pass over that many floats in memory.
+  static Team for_entries(int64_t entries) { return for_work(64 * entries); }
 
   /// Whether dealing out this many equal items leaves the members little idle time.
   bool kept_busy_by(int64_t items) const;

@@ -1,10 +1,10 @@
 // Compiled once for each instruction set: see kernels.cmake.
 #include "ops/cpu/kernels.hpp"
 #include "ops/cpu/simd/activation.hpp"
-#include "ops/cpu/simd/adam.hpp"
 #include "ops/cpu/simd/attention.hpp"
 #include "ops/cpu/simd/norm.hpp"
 #include "ops/cpu/simd/product.hpp"
+#include "ops/cpu/simd/update.hpp"
 
 namespace abrupt::ops::cpu {
 
@@ -22,6 +22,8 @@ const KernelTable ABRUPT_TABLE = {
     .pattern_size = pattern_size,
     .attend = attend,
     .attend_backward = attend_backward,
+    .scale = scale,
+    .to_unit_rms = to_unit_rms,
     .adam = adam,
 };
 

@@ -107,14 +107,18 @@ inline Vector keep(Vector value, Whole) { return value; }
   if (index < size) body(index, static_cast<int>(size - index));
 }
 
-/// The sum of the lanes, in every lane.
+/// All the lanes combined, in every lane.
 template <int Distance = lanes / 2>
-inline Vector sum_lanes(Vector value) {
-  value += [&]<int... Lane>(std::integer_sequence<int, Lane...>) {
-    return __builtin_shufflevector(value, value, (Lane ^ Distance)...);
+[[gnu::always_inline]] inline Vector fold_lanes(Vector value, const auto& combine) {
+  value = [&]<int... Lane>(std::integer_sequence<int, Lane...>) {
+    return combine(value, __builtin_shufflevector(value, value, (Lane ^ Distance)...));
   }(std::make_integer_sequence<int, lanes>{});
-  if constexpr (Distance > 1) value = sum_lanes<Distance / 2>(value);
+  if constexpr (Distance > 1) value = fold_lanes<Distance / 2>(value, combine);
   return value;
+}
+
+inline Vector sum_lanes(Vector value) {
+  return fold_lanes(value, [](Vector a, Vector b) { return a + b; });
 }
 
 /// Transposes a square, by swapping the blocks off its diagonal and then those inside each block.

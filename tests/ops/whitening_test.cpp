@@ -1,0 +1,58 @@
+#include "ops/whitening.hpp"
+
+#include <ATen/TensorOperators.h>
+
+#include "ops/tuned_fixture.hpp"
+#include "support/tensors.hpp"
+
+namespace abrupt::ops {
+namespace {
+
+using TunedWhitening = test::OnEachInstructionSet;
+INSTANTIATE_TEST_SUITE_P(, TunedWhitening, testing::ValuesIn(cpu::supported_kernels()), test::instruction_set_name);
+
+TEST_P(TunedWhitening, UnitRmsMatchesItsDefinitionAtAnyScale) {
+  for (const double scale : {1e-30, 1e-20, 1.0, 1e20, 5e37}) {
+    at::set_num_threads(static_cast<int>(between(1, 3)));
+    const auto values = scale * normal({3, between(2, 90), between(1, 150)});
+    values[1][1].zero_();
+    EXPECT_TRUE(test::near(rows_to_unit_rms(values, Kernels::tuned),
+                           rows_to_unit_rms(values.to(at::kDouble), Kernels::reference),
+                           test::fp32_tolerance(values.size(2))))
+        << scale;
+  }
+}
+
+TEST_P(TunedWhitening, MatchesItsDefinitionOnRandomShapesAndOptions) {
+  for (int trial = 0; trial < 24; ++trial) {
+    at::set_num_threads(1 + trial % 3);
+    const int64_t rows = trial == 0 ? 170 : between(1, 75), columns = trial == 0 ? 610 : rows + between(0, 130);
+    const Whitening options = {between(1, 10), trial % 4 == 3 ? 0.6 : 0.5, between(0, 1) == 1};
+    const auto matrices = normal({trial == 0 ? 1 : between(1, 5), rows, columns});
+    // Each iteration rounds in two products, and stretches what went before as it stretches the matrix.
+    EXPECT_TRUE(test::near(whiten(matrices, options, Kernels::tuned),
+                           whiten(matrices.to(at::kDouble), options, Kernels::reference),
+                           test::fp32_tolerance(columns, static_cast<int>(2 * options.iterations))))
+        << matrices.sizes();
+  }
+}
+
+TEST_P(TunedWhitening, KeepsZerosAndStaysBoundedAtRankOne) {
+  const auto matrices = normal({2, 21, 1}) * normal({2, 1, 90});
+  matrices[0].zero_();
+  for (const bool sequential : {false, true}) {
+    // Past 40 iterations rounding errors have grown to full size, which only the shared T withstands.
+    const auto whitened = whiten(matrices, {.iterations = sequential ? 30 : 100, .sequential = sequential}, Kernels::tuned);
+    EXPECT_EQ(whitened[0].abs().max().item<float>(), 0);
+    EXPECT_LE(whitened[1].square().sum().item<float>(), 21.01);  // at most 21 singular values of 1
+  }
+}
+
+TEST_P(TunedWhitening, PassesNanOn) {
+  const auto matrices = normal({1, 5, 19});
+  matrices[0][2][17].fill_(std::numeric_limits<float>::quiet_NaN());
+  EXPECT_TRUE(whiten(matrices, {}, Kernels::tuned).isnan().all().item<bool>());
+}
+
+}  // namespace
+}  // namespace abrupt::ops
