@@ -20,6 +20,7 @@ namespace {
 const std::set<std::string> drawn = {"copying", "ablation",   "attention", "patching",       "transplant",
                                      "probes",  "embeddings", "baseline",  "generalization", "geometry"};
 
+constexpr size_t all_tables_bytes = 13'000'000;  // with plotly.js and the curves, under 20 MB
 constexpr size_t plain_table_bytes = 200'000;
 
 struct ShownTable {
@@ -103,12 +104,11 @@ bool halve_steps(ShownTable& analysis, const std::vector<Drop>& drops) {
 
 }  // namespace
 
-Json analysis_data(const Run& run, size_t budget) {
+Json analysis_data(const Run& run) {
+  if (!std::filesystem::is_directory(run.folder() / "analysis")) return Json::array();
   std::set<std::filesystem::path> files;
-  if (std::filesystem::is_directory(run.folder() / "analysis")) {
-    for (const auto& entry : std::filesystem::directory_iterator(run.folder() / "analysis")) {
-      if (entry.path().extension() == ".jsonl") files.insert(entry.path());
-    }
+  for (const auto& entry : std::filesystem::directory_iterator(run.folder() / "analysis")) {
+    if (entry.path().extension() == ".jsonl") files.insert(entry.path());
   }
   std::vector<ShownTable> analyses;
   std::ranges::transform(files, std::back_inserter(analyses), read_analysis);
@@ -116,6 +116,7 @@ Json analysis_data(const Run& run, size_t budget) {
   // From the smallest up, each may take an equal share of what is left, so only the largest lose steps.
   std::ranges::stable_sort(analyses, {}, &ShownTable::bytes);
   const std::vector<Drop> drops = run.drops();
+  size_t budget = all_tables_bytes;
   Json data = Json::array();
   for (ShownTable& analysis : analyses) {
     const size_t share = budget / (analyses.size() - data.size());

@@ -11,7 +11,7 @@
 namespace abrupt {
 namespace {
 
-constexpr size_t stretches = 1000;
+constexpr size_t pieces = 1000;
 
 /// The end of a path that is just long enough to tell it from the others.
 std::string short_name(const std::filesystem::path& path, const std::set<std::filesystem::path>& all) {
@@ -41,6 +41,22 @@ Json flattened(const Json& json) {
   return pairs;
 }
 
+/// run.json without what the page shows elsewhere: its floors, and the configs of its stretches but for their changes.
+Json facts_of(Json record) {
+  const Json stretches = record.value("stretches", Json::array());
+  record.erase("floors");
+  record.erase("stretches");
+  for (size_t index = 1; index < stretches.size(); ++index) {
+    const Json before = flattened(stretches[index - 1].at("config"));
+    for (const Json& pair : flattened(stretches[index].at("config"))) {
+      if (std::find(before.begin(), before.end(), pair) != before.end()) continue;
+      record[detail::concat("from step ", stretches[index].at("from_step"), ": ", pair[0].get<std::string>())] =
+          pair[1];
+    }
+  }
+  return flattened(record);
+}
+
 Json curves_of(const Table& rows) {
   Json curves = Json::array();
   std::set<std::string> seen = {"step", "seconds"};
@@ -63,28 +79,26 @@ Json run_data(const Run& run, const std::string& name) {
   for (const Floor& floor : run.floors()) {
     floors.push_back({{"name", floor.name}, {"metric", floor.metric}, {"value", floor.value}});
   }
-  Json drops = Json::array();
-  for (const Drop& drop : run.drops()) drops.push_back(to_json(drop));
   return {{"name", name},
           {"status", run.summary().at("status")},
           {"last", rows.empty() ? Json::object() : rows.back()},
           {"watched", config.at("drops")},
           {"curves", curves_of(rows)},
           {"floors", floors},
-          {"drops", drops},
+          {"drops", to_json(run.drops())},
           {"config", flattened(config)},
-          {"record", flattened(run.record())}};
+          {"record", facts_of(run.record())}};
 }
 
 }  // namespace
 
 Curve thin(const Curve& curve) {
   const size_t size = curve.steps.size();
-  if (size <= 4 * stretches) return curve;
+  if (size <= 4 * pieces) return curve;
   std::set<size_t> kept = {0, size - 1};
   for (size_t first = 0; first < size;) {
-    // Early stretches are short, because a logarithmic axis spreads them out.
-    const size_t end = std::min(size, first + 1 + std::min(size / stretches, first / 50));
+    // Early pieces are short, because a logarithmic axis spreads them out.
+    const size_t end = std::min(size, first + 1 + std::min(size / pieces, first / 50));
     const double* values = curve.values.data();
     const auto [lowest, highest] = std::minmax_element(values + first, values + end);
     kept.insert(lowest - values);

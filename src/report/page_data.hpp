@@ -7,7 +7,7 @@
 namespace abrupt {
 
 /// A curve of at most a few thousand points that looks like the whole one, on a linear or a logarithmic axis of steps:
-/// each stretch keeps its lowest and its highest point, so no spike is lost.
+/// each piece of it keeps its lowest and its highest point, so no spike is lost.
 Curve thin(const Curve& curve);
 
 /// All that the page's script draws, but for the analyses: a list with an object for each different run.
