@@ -128,6 +128,7 @@ def test_bad_paths_are_refused_before_anything_is_written(abrupt, tiny_run, tmp_
 
 def test_the_watched_curve_comes_first_with_its_floor_and_its_drop(abrupt, make_run, visit):
     rows = [{"loss": 1 / (1 + row["step"])} | row for row in falling(1000)]
+    rows[0]["loss_masked"] = 3.0  # a first fall, which only the logarithmic scale shows whole
     run = make_run("planted", rows, config={"seed": 2**64 - 1})
     page = visit(report(abrupt, run))
     card = page.get_by_role("figure").first
@@ -140,18 +141,22 @@ def test_the_watched_curve_comes_first_with_its_floor_and_its_drop(abrupt, make_
     )
     assert {"step", "loss_masked", "plateau", "drop", f"{floor['name']}: 0.222"} <= set(saved_texts(page, card))
 
-    card.get_by_role("group", name="values").get_by_text("log").click()
-    assert drawn(card, "layout.yaxis.type") == "log"
-
     box = card.locator(".plot").bounding_box()
     page.mouse.move(box["x"] + 300, box["y"] + 200)
     page.mouse.down()
-    page.mouse.move(box["x"] + 700, box["y"] + 200, steps=2)
+    page.mouse.move(box["x"] + 700, box["y"] + 300, steps=2)
     page.mouse.up()
     page.wait_for_function("() => document.querySelectorAll('.plot')[1].layout.xaxis.range[0] > 0")
     assert drawn(figure(page, "loss"), "layout.xaxis.range") == drawn(card, "layout.xaxis.range")
+    assert drawn(card, "layout.yaxis.range[1]") < 0.2
     assert "2,000" not in saved_texts(page, card)
+    card.locator(".plot").dblclick()
+    page.wait_for_function("() => document.querySelectorAll('.plot')[1].layout.xaxis.range[0] < 0")
+    assert 0.222 < drawn(card, "layout.yaxis.range[1]") < 0.4
 
+    card.get_by_role("group", name="values").get_by_text("log").click()
+    assert drawn(card, "layout.yaxis.type") == "log"
+    assert 10 ** drawn(card, "layout.yaxis.range[1]") > 3
     card.get_by_role("group", name="steps").get_by_text("log").click()
     assert drawn(figure(page, "loss"), "layout.xaxis.type") == "log"
 

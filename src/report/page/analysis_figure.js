@@ -4,13 +4,12 @@ const where = (rows, wanted) => rows.filter((row) => Object.entries(wanted).ever
 const column = (rows, key) => rows.map((row) => row[key] ?? null);
 const levels = (rows, key) => distinct(column(rows, key));
 const words = (name) => String(name).replaceAll("_", " ");
-const largest = (values) => values.reduce((most, value) => (value > most ? value : most), 0);
 
-const SYMBOLS = ["circle", "square", "diamond", "triangle-up", "x", "triangle-down", "cross"];
-const VIRIDIS = ["#440154", "#46327e", "#365c8d", "#277f8e", "#1fa187", "#4ac16d", "#a0da39"];
+const SYMBOLS = ["circle", "square", "triangle-up", "triangle-down", "x", "star", "cross"];
+const VIRIDIS = ["#440154", "#46327e", "#365c8d", "#277f8e", "#1fa187", "#4ac16d", "#8ccf3f"];
 const BLUES = [[0, "#ffffff"], [0.25, "#c6dbef"], [0.5, "#6baed6"], [0.75, "#2171b5"], [1, "#08306b"]];
 const DIVERGING = [[0, "#2166ac"], [0.25, "#92c5de"], [0.5, "#f7f7f7"], [0.75, "#f4a582"], [1, "#b2182b"]];
-const REFERENCE = { color: "#333333", width: 2 };
+const REFERENCE = { color: "#000000", width: 2 };
 
 /** Layers are ordered, so their colours are too: from dark to light. */
 function layerLine(layer, layers) {
@@ -21,7 +20,7 @@ function layerLine(layer, layers) {
 }
 
 const colourBar = (title, more = {}) => ({
-  title: { text: label(title), side: "right" },
+  title: { text: label(title), side: "right", font: { size: 13 } },
   thickness: 10,
   outlinewidth: 0,
   ...more,
@@ -43,10 +42,10 @@ function rowBars(name, rows, labels, key, color) {
 
 const barAxis = () => axis("", { type: "category", autorange: "reversed", showgrid: false, ticks: "", ticksuffix: " " });
 
-/** An axis that holds 0 and the `values` of every step, so that it stays still while the slider moves. */
+/** An axis that holds 0 and the `values` of many steps, so that it stays still while the slider moves. */
 function steadyAxis(title, values) {
   const [low, high] = [-largest(values.map((value) => -value)), largest(values)];
-  const padding = (high - low) / 16 || 1;
+  const padding = (high - low) / 12 || 1;
   return axis(title, { range: [low === 0 ? 0 : low - padding, high + padding] });
 }
 
@@ -76,6 +75,11 @@ class AnalysisFigure extends Figure {
     return step < this.drop.end ? " · in the drop" : " · after the drop";
   }
 
+  /** The values of `key` that a steady axis should hold: those of the shown step, and all from the plateau on. */
+  steadyValues(key) {
+    return column(this.rows.filter(({ step }) => step === this.step() || step >= (this.drop?.plateau_start ?? 1)), key);
+  }
+
   /** Shows `draw(rows, width)` for the rows of the step that a slider chooses. */
   atStep(draw, first = this.steps.at(-1)) {
     const step = this.slider(this.steps, first, (chosen) => `step ${number(chosen)}${this.phase(chosen)}`);
@@ -88,25 +92,34 @@ class AnalysisFigure extends Figure {
       const { key, lines, yaxis = axis(key), shapes = [] } = draw();
       const data = lines.map(({ name, rows, line, ...more }) => {
         const trace = rowSeries(name, rows, "step", key, line);
-        if (this.steps.length > 4) return { ...trace, marker: { ...trace.marker, size: 4 }, ...more };
+        if (this.steps.length > 4 || more.mode) return { ...trace, marker: { ...trace.marker, size: 4 }, ...more };
         // Nothing is known between so few steps, so the points speak and the lines only join them.
-        const symbol = SYMBOLS[COLOURS.includes(line.color) ? COLOURS.indexOf(line.color) : 0];
+        const symbol = line.color === REFERENCE.color ? "diamond" : (SYMBOLS[COLOURS.indexOf(line.color)] ?? "circle");
         const marker = { color: line.color, size: 8, symbol: line.dash === "dot" ? `${symbol}-open` : symbol };
-        return { ...trace, line: { ...line, width: 0.8, dash: "2px,3px" }, marker, ...more };
+        return { ...trace, line: { ...line, width: 1, dash: "2px,3px" }, marker, cliponaxis: false, ...more };
       });
-      const bands = dropsOf(this.run, mainMetric([this.run])).map((drop) => dropBand(this.run, drop));
+      const drops = dropsOf(this.run, mainMetric([this.run]));
+      const bands = drops.map((drop) => dropBand(this.run, drop));
+      if (/^(loss|copy_error)/.test(key)) Object.assign(yaxis, { rangemode: "tozero", ...framed(data, drops) });
       const hovermode = lines.length > 12 ? "closest" : "x unified";
       return { data, layout: { yaxis, shapes: [...bands, ...shapes], showlegend: true, hovermode } };
     });
   }
 }
 
+/** A grey line of what chance scores, from column `from` of `rows` and under the name `key`. */
+function chanceLine(name, rows, from, key) {
+  const chances = rows.map((row) => ({ step: row.step, [key]: row[from] }));
+  return { name, rows: chances, line: { color: GREY, width: 1.2, dash: "5px,4px" }, mode: "lines" };
+}
+
 /** One line for each value that the rows have in column `key`. */
 function linesBy(rows, key) {
-  return levels(rows, key).map((value, index) => ({
+  const changes = levels(rows, key).filter((value) => value !== "none");
+  return levels(rows, key).map((value) => ({
     name: words(value),
     rows: where(rows, { [key]: value }),
-    line: lineOf(index),
+    line: value === "none" ? REFERENCE : lineOf(changes.indexOf(value)),
   }));
 }
 

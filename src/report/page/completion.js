@@ -3,7 +3,7 @@
 const METHODS = {
   model: { name: "model", color: COLOURS[0] },
   exact: { name: "least nuclear norm", color: COLOURS[1] },
-  penalized: { name: "penalised nuclear norm", color: COLOURS[2] },
+  penalized: { name: "penalised", color: COLOURS[2] },
   copying: { name: "copying", color: "#aab1b9" },
   truth: { name: "true matrix", color: "#333333" },
 };
@@ -21,7 +21,7 @@ function copyingFigures(place, rows) {
       line: { ...fill.line, dash: input === "low_rank" ? "solid" : "dot" },
     })),
   );
-  figure.throughTraining(() => ({ key: error(), lines, yaxis: axis(error(), { rangemode: "tozero" }) }));
+  figure.throughTraining(() => ({ key: error(), lines }));
 }
 
 /** A figure that compares methods on a measure of the reader's choice. `draw` gets them, its column and its axis. */
@@ -34,7 +34,7 @@ function methodFigure(place, rows, { title, caption, half }, draw) {
     // The true matrix has no error to show.
     const shown = atStep.filter((row) => row.method !== "truth" || measure() === "nuclear_norm");
     const methods = levels(shown, "method").map((method) => ({ ...METHODS[method], rows: where(shown, { method }) }));
-    return draw(methods, measure(), steadyAxis(measure(), column(rows, measure())));
+    return draw(methods, measure(), steadyAxis(measure(), figure.steadyValues(measure())));
   });
 }
 
@@ -54,7 +54,7 @@ function exampleFigure(place, rows) {
     Object.entries(panels).forEach(([key, text], index) => {
       const [x0, y0] = [(index % across) * (columns + 0.6), Math.floor(index / across) * rise];
       const colours = { zmin: -top, zmax: top, colorscale: DIVERGING, showscale: false };
-      const numbers = row[key].map((line) => line.map((value) => value?.toFixed(2).replace("-", "−") ?? ""));
+      const numbers = row[key].map((line) => line.map((value) => value?.toFixed(2).replace(/-(0.00)/, "$1") ?? ""));
       data.push({
         ...{ type: "heatmap", z: row[key], x0, y0, xgap: 1, ygap: 1, ...colours, text: numbers, hoverongaps: false },
         texttemplate: cell > 29 ? "%{text}" : "",
@@ -83,7 +83,7 @@ function baselineFigures(place, rows) {
   methodFigure(
     place,
     scored.filter((row) => row.method !== "penalized"),
-    { title: "Model against baseline", caption: "The lower a loss, the better that method completes.", half: true },
+    { title: "Model against baseline", caption: "The model beats the solver wherever its loss is the lower one.", half: true },
     (methods, key, yaxis) => ({
       data: methods.map((method) => rowSeries(method.name, method.rows, "mask_probability", key, line(method.color))),
       layout: { xaxis: axis("mask probability", { showgrid: false }), yaxis, hovermode: "x unified" },
@@ -96,7 +96,7 @@ function baselineFigures(place, rows) {
   methodFigure(
     place,
     rivals.filter((row) => row.method !== "copying"),
-    { title: "Penalised baseline", caption: "A larger penalty buys a smaller nuclear norm with error.", half: true },
+    { title: "Penalised baseline", caption: "A larger λ lowers the nuclear norm but fits the observed entries less.", half: true },
     (methods, key, yaxis) => ({
       data: methods.map(({ name, color, rows: own }) => {
         if (own[0].method === "penalized") return rowSeries(name, own, "penalty", key, line(color));
@@ -118,7 +118,7 @@ function generalizationFigures(place, rows) {
   const caption = "Each group changes one thing about the matrices: the model copes where its bar is as short as the solver's.";
   const height = 110 + 36 * levels(rows, "setting").length;
   methodFigure(place, rows, { title, caption }, (methods, key, xaxis) => ({
-    data: methods.map(({ name, color, rows: own }) => rowBars(name, own, column(own, "setting"), key, color)),
+    data: methods.map(({ name, color, rows: own }) => rowBars(name, own, column(own, "setting").map(words), key, color)),
     layout: { height, xaxis, yaxis: barAxis(), hovermode: "y unified" },
   }));
 }

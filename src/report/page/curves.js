@@ -1,6 +1,6 @@
 // Curves through training. All of them share one axis of steps: its scale, its zoom and its shaded drops.
 
-const stepAxis = { scale: "linear", zoom: null, figures: [] };
+const stepAxis = { scale: "linear", zoom: null, revision: 1, figures: [] };
 const curveOf = (run, metric) => run.curves.find((curve) => curve.metric === metric);
 const watchedMetrics = (runs) => distinct(runs.flatMap((run) => run.watched.map((watch) => watch.metric)));
 const mainMetric = (runs) => watchedMetrics(runs)[0] ?? "loss";
@@ -13,7 +13,7 @@ function dropsOf(run, metric) {
 }
 
 function changeStepAxis(change) {
-  Object.assign(stepAxis, change);
+  Object.assign(stepAxis, change, { revision: stepAxis.revision + 1 });
   for (const figure of stepAxis.figures) figure.redraw();
 }
 
@@ -30,7 +30,7 @@ function stepLayout(runs) {
   const range = stepAxis.zoom ?? [first - padding, last + padding];
   const ticks = stepAxis.scale === "linear" && last - first < 6 ? { dtick: 1 } : {};
   const format = { tickformat: ",.9~g", hoverformat: ",d", showgrid: false };
-  return axis("step", { ...scaled(stepAxis.scale, stepSpan(runs)), range: [...range], ...format, ...ticks });
+  return axis("step", { ...scaled(stepAxis.scale, stepSpan(runs)), range: [...range], uirevision: stepAxis.revision, ...format, ...ticks });
 }
 
 function band(runs, from, to, fillcolor, text) {
@@ -77,6 +77,17 @@ function fittingScale(values) {
   return sorted[0] > 0 && sorted.at(-1) > 30 * sorted[0] ? "log" : "linear";
 }
 
+/**
+ * The range of a linear axis, if the first fall of a loss is so high that it would flatten all from the plateau on.
+ * That fall then runs off the top.
+ */
+function framed(traces, drops) {
+  const from = Math.min(...drops.map((drop) => drop.plateau_start));
+  const values = traces.flatMap((trace) => trace.y);
+  const top = 1.4 * largest(traces.flatMap((trace) => trace.y.filter((_, index) => trace.x[index] >= from)));
+  return top > 0 && top < largest(values) && !values.some((value) => value < 0) ? { range: [0, top] } : {};
+}
+
 /** Shows on `figure` the `{data, layout}` that `draw` returns, over the shared axis. */
 function showThroughTraining(figure, runs, draw) {
   stepAxis.figures.push(figure);
@@ -84,13 +95,12 @@ function showThroughTraining(figure, runs, draw) {
     const { data, layout } = draw(width);
     return { data, layout: { xaxis: stepLayout(runs), hovermode: "x unified", ...layout } };
   });
-  figure.drawn = () =>
-    figure.plot.on("plotly_relayout", (change) => {
-      if (change["xaxis.autorange"]) changeStepAxis({ zoom: null });
-      if ("xaxis.range[0]" in change || "xaxis.range[1]" in change) {
-        changeStepAxis({ zoom: [...figure.plot.layout.xaxis.range] });
-      }
-    });
+  figure.zoomed = (change) => {
+    if ("xaxis.range[0]" in change || "xaxis.range[1]" in change) {
+      changeStepAxis({ zoom: [...figure.plot.layout.xaxis.range] });
+    }
+  };
+  figure.unzoomed = () => changeStepAxis({ zoom: null });
 }
 
 /** Whether `other` is `metric` on another split, as `train/loss` and `train_loss` are for `loss`. */
@@ -127,7 +137,11 @@ function valueAt({ steps, values }, step) {
 function metricFigure(cards, runs, metric, half) {
   const figure = new Figure(cards, { title: metric, half });
   const values = metricTraces(runs, metric).flatMap((trace) => trace.y);
-  const scale = figure.choice("values", ["linear", "log"], fittingScale(values));
+  const drops = runs.flatMap((run) => run.drops).filter((drop) => drop.metric === metric);
+  // A drop shows best on a linear scale, unless a blow-up or a far larger drop would dwarf it.
+  const isDwarfed = runs.some((run) => run.status === "diverged") || drops.some(({ before }) => before < drops[0].before / 10);
+  const showsLinearly = drops.length > 0 && !isDwarfed;
+  const scale = figure.choice("values", ["linear", "log"], showsLinearly ? "linear" : fittingScale(values));
   if (stepAxis.figures.length === 0) {
     figure.choice("steps", ["linear", "log"], "linear", (chosen) => changeStepAxis({ scale: chosen, zoom: null }));
   }
@@ -140,9 +154,10 @@ function metricFigure(cards, runs, metric, half) {
       const roomy = ((drop.start - drop.plateau_start) / (last - first)) * width > 70;
       return [plateauBand(run, drop, roomy && "plateau"), dropBand(run, drop, "drop")];
     });
+    const frame = scale() === "linear" && drops.length ? { rangemode: "tozero", ...framed(data, drops) } : {};
     const layout = {
       height: half ? 280 : 420,
-      yaxis: axis(metric, { ...scaled(scale(), values), rangemode: half ? "normal" : "tozero" }),
+      yaxis: axis(metric, { ...scaled(scale(), values), ...frame }),
       shapes: [...bands, ...floorLines(runs, metric)],
       // A small figure leaves the names of many runs to the large one, except when it is saved.
       showlegend: data.length > 1 && !(half && runs.length > 4 && width < PAPER_WIDTH),

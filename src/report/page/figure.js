@@ -4,7 +4,7 @@ const INK = "#1f2933";
 const GREY = "#6b7580";
 const FONT = "Helvetica, Arial, sans-serif";
 // Okabe and Ito's palette, which colour-blind readers can tell apart, without its faint yellow.
-const COLOURS = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#333333"];
+const COLOURS = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#767676"];
 const DASHES = ["solid", "dot", "dash"];
 const PAPER_WIDTH = 720;
 
@@ -65,6 +65,7 @@ class Figure {
     const save = element("button", { title: "Save this figure as SVG" }, "Save SVG");
     save.onclick = () => this.save();
     this.title = title;
+    this.revision = 1; // plotly keeps the reader's zoom until this changes
     this.controls = element("div", { class: "controls" }, save);
     this.plot = element("div", { class: "plot" });
     this.card = element(
@@ -80,8 +81,12 @@ class Figure {
   /** Adds a choice among `options`, unless there is but one. Returns a function that gives the chosen one. */
   choice(name, options, chosen = options[0], changed = () => this.redraw()) {
     const control = element("div", { class: "control", role: "group", "aria-label": name }, element("span", {}, name));
-    const choose = (option) => changed((chosen = option));
-    if (options.length > 3) {
+    const choose = (option) => {
+      chosen = option;
+      this.revision++;
+      changed(option);
+    };
+    if (options.length > 3 || options.join("").length > 24) {
       const list = element("select", { "aria-label": name }, ...options.map((option) => element("option", {}, option)));
       list.selectedIndex = options.indexOf(chosen);
       list.onchange = () => choose(options[list.selectedIndex]);
@@ -106,6 +111,7 @@ class Figure {
     const input = element("input", { type: "range", max: last, value: steps.indexOf(first), "aria-label": "step" });
     const output = element("output", {}, describe(first));
     const step = () => steps[input.valueAsNumber];
+    this.step = step;
     input.hidden = last === 0;
     input.oninput = () => {
       output.value = describe(step());
@@ -128,9 +134,24 @@ class Figure {
   }
 
   redraw() {
+    const isFirst = this.width === undefined;
     this.width = this.plot.clientWidth;
     const { data, layout } = this.contents(this.width);
-    return Plotly.react(this.plot, data, layout, { displayModeBar: false, showTips: false, doubleClick: "autosize" });
+    layout.uirevision = this.revision;
+    layout.legend.uirevision = data.map((trace) => trace.name).join(); // hidden curves stay so while they are the same
+    Plotly.react(this.plot, data, layout, { displayModeBar: false, showTips: false, doubleClick: false });
+    if (!isFirst) return;
+    this.plot.on("plotly_relayout", (change) => this.zoomed(change));
+    this.plot.on("plotly_doubleclick", () => {
+      this.revision++;
+      this.unzoomed();
+    });
+  }
+
+  zoomed() {}
+
+  unzoomed() {
+    this.redraw();
   }
 
   /** Saves what is shown, with its zoom and its hidden curves, at one width whatever the window's. */
@@ -141,7 +162,8 @@ class Figure {
       if (/^[xy]axis/.test(name) && shown.autorange === false && layout[name]) layout[name].range = shown.range;
     }
     const href = await Plotly.toImage({ data, layout }, { format: "svg", width: layout.width, height: layout.height });
-    element("a", { href, download: `${this.title.replace(/[^\p{L}\p{N}_]+/gu, "-").toLowerCase()}.svg` }).click();
+    const name = this.step ? `${this.title} step ${this.step()}` : this.title;
+    element("a", { href, download: `${name.replace(/[^\p{L}\p{N}_]+/gu, "-").toLowerCase()}.svg` }).click();
   }
 }
 
@@ -149,9 +171,7 @@ class Figure {
 async function fitFigures() {
   for (const figure of figures) {
     if (figure.width === figure.plot.clientWidth) continue;
-    await figure.redraw();
-    figure.drawn?.();
-    figure.drawn = null;
+    figure.redraw();
     await new Promise((resolve) => setTimeout(resolve));
   }
 }

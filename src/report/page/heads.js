@@ -15,15 +15,15 @@ function gridAxis(title, count, range, more = {}) {
 function attentionMaps(place, rows) {
   const figure = new AnalysisFigure(place, rows, {
     title: "Attention maps",
-    caption: "Each map is one head's mean attention, queries down and keys across: an even wash looks everywhere alike.",
+    caption: "Each map is one head's mean attention, queries down and keys across: dark cells show where it looks.",
   });
   const mask = figure.choice("mask", levels(rows, "mask"));
   const [layers, heads] = ["layer", "head"].map((key) => levels(rows, key).length);
   const top = largest(rows.map((row) => row.pattern.largest)) || 1;
-  const ticks = [0, 0.01, 0.05, 0.1, 0.25, 0.5, 1].filter((weight) => weight <= top);
+  const ticks = [0, 0.01, 0.05, 0.1, 0.25, 0.5, 0.75, 1].filter((weight) => weight <= top);
   figure.atStep((atStep, width) => {
     // A map fills `side` of its square, which leaves room for its kind above it.
-    const margin = { l: 44, t: 44, b: 6, r: 76 };
+    const margin = { l: 44, t: 44, b: 6, r: 72 };
     const square = Math.min((width - margin.l - margin.r) / heads, 190);
     const named = square > 70;
     const side = named ? 1 - 20 / square : 0.92;
@@ -62,7 +62,7 @@ function attentionMaps(place, rows) {
       margin: { ...margin, autoexpand: false },
       xaxis: gridAxis("head", heads, [-0.5, heads - 0.5], { side: "top" }),
       yaxis: gridAxis("layer", layers, [layers - 0.99 + side / 2, side / 2 - 1]),
-      coloraxis: { colorscale: BLUES, cmin: 0, cmax: Math.sqrt(top), colorbar: colourBar("weight", scale) },
+      coloraxis: { colorscale: BLUES, cmin: 0, cmax: Math.sqrt(top), colorbar: colourBar("", { ...scale, title: { text: "weight", font: { size: 13 } } }) },
       shapes,
       annotations,
     };
@@ -87,9 +87,8 @@ function attentionScores(place, rows) {
         hovertemplate: `head ${head}: %{y}`,
       })),
     );
-    const chance = rows.at(-1)[`${score()}_chance`];
-    const shapes = chance == null ? [] : [levelLine(chance, "chance")];
-    return { key: score(), lines, shapes, yaxis: axis(`share of attention: ${words(score())}`) };
+    lines.push(chanceLine("chance", where(rows, { layer: 0, head: 0 }), `${score()}_chance`, score()));
+    return { key: score(), lines, yaxis: axis(`share of attention: ${words(score())}`) };
   });
 }
 
@@ -107,22 +106,22 @@ function ablationMap(place, rows) {
   });
   const damage = figure.group("damage");
   figure.atStep((atStep, width) => {
-    const top = largest(column(rows, damage()).map(Math.abs)) || 1;
-    const roomy = (width - 130) / heads > 62;
+    const top = largest(figure.steadyValues(damage()).map(Math.abs)) || 1;
+    const cellWidth = (width - 130) / heads;
     const value = (row) => number(row[damage()] == null ? null : Number(row[damage()].toFixed(top < 0.01 ? 5 : 3)));
-    const kind = (row) => (row.kind === "other" ? "" : `<br>${label(words(row.kind))}`);
+    const kind = (row) => (row.kind === "other" || cellWidth < 76 ? "" : `<br>${label(words(row.kind))}`);
     const cells = {
       type: "heatmap",
       ...{ x: column(atStep, "head"), y: column(atStep, "layer"), z: column(atStep, damage()), xgap: 2, ygap: 2 },
       ...{ zmin: -top, zmax: top, colorscale: DIVERGING, colorbar: colourBar(damage()) },
       text: atStep.map((row) => value(row) + kind(row)),
       customdata: column(atStep, `${damage()}_se`),
-      texttemplate: roomy ? "%{text}" : "",
+      texttemplate: cellWidth > 40 ? "%{text}" : "",
       textfont: { size: 12 },
       hovertemplate: "layer %{y}, head %{x}: %{z:.3~g} ± %{customdata:.2~g}<extra></extra>",
     };
     const layout = {
-      height: Math.max(300, 50 + 44 * layers),
+      height: Math.max(340, 50 + 44 * layers),
       margin: { l: 44, t: 44, b: 6, r: 14 },
       xaxis: gridAxis("head", heads, [-0.5, heads - 0.5], { side: "top" }),
       yaxis: gridAxis("layer", layers, [layers - 0.5, -0.5]),
@@ -147,14 +146,14 @@ function ablationFigures(place, rows) {
       { name: "all heads", rows: where(rows, { scope: "all" }), line: { ...REFERENCE, dash: "dot" } },
       { name: "intact", rows: where(rows, { scope: "none" }), line: REFERENCE },
     ];
-    return { key: loss(), lines, yaxis: axis(loss(), { rangemode: "tozero" }) };
+    return { key: loss(), lines };
   });
 }
 
 function patchingFigures(place, rows) {
   const figure = new AnalysisFigure(place, rows, {
     title: "Patching attention's output",
-    caption: "The model sees −X but gets attention's output from X: the higher the slope, the more of the answer that carries.",
+    caption: "The model sees −X but gets attention's output from X: a slope near 1 means that it carries the answer.",
   });
   const slope = figure.group("slope");
   figure.throughTraining(() => ({

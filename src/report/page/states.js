@@ -14,7 +14,7 @@ function transplantFigures(place, rows) {
       const swaps = where(atStep, { direction });
       return rowBars(names[direction], swaps, column(swaps, "component").map(words), loss(), COLOURS[index]);
     });
-    const xaxis = steadyAxis(loss(), column(rows, loss()));
+    const xaxis = steadyAxis(loss(), bars.steadyValues(loss()));
     return { data, layout: { height: 380, xaxis, yaxis: barAxis(), hovermode: "y unified" } };
   }, early);
 
@@ -28,9 +28,10 @@ function transplantFigures(place, rows) {
   curves.throughTraining(() => ({
     key: curveLoss(),
     lines: linesBy(where(rows, { direction: direction() }), "component"),
-    yaxis: axis(curveLoss(), scaled(fittingScale(column(rows, curveLoss())), column(rows, curveLoss()))),
   }));
 }
+
+const blocksPassed = (count) => ["embedding", "1 block"][count] ?? `${count} blocks`;
 
 function probeFigures(place, rows) {
   const byLayer = new AnalysisFigure(place, rows, {
@@ -49,7 +50,7 @@ function probeFigures(place, rows) {
     ]);
     const xaxis = axis("blocks passed (0 is the embedding)", { tickvals: levels(rows, "layer"), showgrid: false });
     const yaxis = steadyAxis("R² on held-out matrices", [1, -0.01, ...column(rows, r2())]);
-    return { data, layout: { height: 305, xaxis, yaxis, hovermode: "x unified" } };
+    return { data, layout: { height: 340, xaxis, yaxis, hovermode: "x unified" } };
   });
 
   const curves = new AnalysisFigure(place, rows, {
@@ -61,7 +62,7 @@ function probeFigures(place, rows) {
   const target = curves.choice("target", levels(rows, "target"));
   curves.throughTraining(() => ({
     key: curveR2(),
-    lines: linesByLayer(where(rows, { target: target(), control: false }), (layer) => `${layer || "embedding"}`),
+    lines: linesByLayer(where(rows, { target: target(), control: false }), blocksPassed),
     yaxis: steadyAxis("R² on held-out matrices", [1, -0.01, ...column(rows, curveR2())]),
   }));
 }
@@ -104,7 +105,7 @@ function positionPoints(row, x, y) {
 function embeddingFigures(place, rows) {
   const [tokens, positions, permuted] = ["tokens", "positions", "permuted"].map((measure) => where(rows, { measure }));
   const byValue = "Each point is a token: an even sweep of colour means that they are ordered by value.";
-  const byPlace = "Each point is a position, numbered by its row: like colours or like numbers gather if they are encoded.";
+  const byPlace = "Each point is a position, numbered by its row: a colour gathers if its column is encoded.";
   componentFigure(place, tokens, { title: "Token embeddings", caption: byValue }, tokenPoints);
   componentFigure(place, positions, { title: "Position embeddings", caption: byPlace }, positionPoints);
 
@@ -115,6 +116,7 @@ function embeddingFigures(place, rows) {
     rows: measured.map((row) => ({ step: row.step, share: row[key] })),
     line: lineOf(index),
   }));
+  lines.push(chanceLine("chance, by column", positions, "column_share_chance", "share"));
   new AnalysisFigure(place, rows, {
     title: "Structure of the embeddings",
     caption: "Structure that rises before the amber band was in place before the drop.",

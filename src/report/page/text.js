@@ -25,6 +25,7 @@ function duration(seconds) {
 }
 
 const distinct = (values) => [...new Set(values)];
+const largest = (values) => values.reduce((most, value) => (value > most ? value : most), 0);
 const note = (...children) => element("p", { class: "muted" }, ...children);
 
 /** `rows` are lists of strings or elements. */
