@@ -53,4 +53,3 @@ function showAnalyses(run, analyses) {
   const others = analyses.filter(({ name }) => !ANALYSES.has(name));
   others.sort((a, b) => a.name.localeCompare(b.name)).forEach(showPlainTable);
 }
-

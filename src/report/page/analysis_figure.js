@@ -1,14 +1,27 @@
 // What the figures of the analyses share: selecting rows of a tidy table, and drawing them at a step or through training.
 
-const where = (rows, wanted) => rows.filter((row) => Object.entries(wanted).every(([key, value]) => row[key] === value));
+const where = (rows, wanted) =>
+  rows.filter((row) => Object.entries(wanted).every(([key, value]) => row[key] === value));
 const column = (rows, key) => rows.map((row) => row[key] ?? null);
 const levels = (rows, key) => distinct(column(rows, key));
 const words = (name) => String(name).replaceAll("_", " ");
 
 const SYMBOLS = ["circle", "square", "triangle-up", "triangle-down", "x", "star", "cross"];
 const VIRIDIS = ["#440154", "#46327e", "#365c8d", "#277f8e", "#1fa187", "#4ac16d", "#8ccf3f"];
-const BLUES = [[0, "#ffffff"], [0.25, "#c6dbef"], [0.5, "#6baed6"], [0.75, "#2171b5"], [1, "#08306b"]];
-const DIVERGING = [[0, "#2166ac"], [0.25, "#92c5de"], [0.5, "#f7f7f7"], [0.75, "#f4a582"], [1, "#b2182b"]];
+const BLUES = [
+  [0, "#ffffff"],
+  [0.25, "#c6dbef"],
+  [0.5, "#6baed6"],
+  [0.75, "#2171b5"],
+  [1, "#08306b"],
+];
+const DIVERGING = [
+  [0, "#2166ac"],
+  [0.25, "#92c5de"],
+  [0.5, "#f7f7f7"],
+  [0.75, "#f4a582"],
+  [1, "#b2182b"],
+];
 const REFERENCE = { color: "#000000", width: 2 };
 
 /** Layers are ordered, so their colours are too: from dark to light. */
@@ -40,7 +53,8 @@ function rowBars(name, rows, labels, key, color) {
   return { name: label(name), y: labels.map(label), x: column(rows, key), ...bars };
 }
 
-const barAxis = () => axis("", { type: "category", autorange: "reversed", showgrid: false, ticks: "", ticksuffix: " " });
+const barAxis = () =>
+  axis("", { type: "category", autorange: "reversed", showgrid: false, ticks: "", ticksuffix: " " });
 
 /** An axis that holds 0 and the `values` of many steps, so that it stays still while the slider moves. */
 function steadyAxis(title, values) {
@@ -77,7 +91,10 @@ class AnalysisFigure extends Figure {
 
   /** The values of `key` that a steady axis should hold: those of the shown step, and all from the plateau on. */
   steadyValues(key) {
-    return column(this.rows.filter(({ step }) => step === this.step() || step >= (this.drop?.plateau_start ?? 1)), key);
+    return column(
+      this.rows.filter(({ step }) => step === this.step() || step >= (this.drop?.plateau_start ?? 1)),
+      key,
+    );
   }
 
   /** Shows `draw(rows, width)` for the rows of the step that a slider chooses. */
@@ -131,4 +148,3 @@ function linesByLayer(rows, name = (layer) => `layer ${layer}`) {
     line: layerLine(index, layers.length),
   }));
 }
-

@@ -83,7 +83,11 @@ function baselineFigures(place, rows) {
   methodFigure(
     place,
     scored.filter((row) => row.method !== "penalized"),
-    { title: "Model against baseline", caption: "The model beats the solver wherever its loss is the lower one.", half: true },
+    {
+      title: "Model against baseline",
+      caption: "The model beats the solver wherever its loss is the lower one.",
+      half: true,
+    },
     (methods, key, yaxis) => ({
       data: methods.map((method) => rowSeries(method.name, method.rows, "mask_probability", key, line(method.color))),
       layout: { xaxis: axis("mask probability", { showgrid: false }), yaxis, hovermode: "x unified" },
@@ -96,11 +100,23 @@ function baselineFigures(place, rows) {
   methodFigure(
     place,
     rivals.filter((row) => row.method !== "copying"),
-    { title: "Penalised baseline", caption: "A larger λ lowers the nuclear norm but fits the observed entries less.", half: true },
+    {
+      title: "Penalised baseline",
+      caption: "A larger λ lowers the nuclear norm but fits the observed entries less.",
+      half: true,
+    },
     (methods, key, yaxis) => ({
       data: methods.map(({ name, color, rows: own }) => {
         if (own[0].method === "penalized") return rowSeries(name, own, "penalty", key, line(color));
-        return { ...series(name, penalties, penalties.map(() => own[0][key]), line(color)), mode: "lines" };
+        return {
+          ...series(
+            name,
+            penalties,
+            penalties.map(() => own[0][key]),
+            line(color),
+          ),
+          mode: "lines",
+        };
       }),
       layout: {
         xaxis: axis("penalty λ", { type: "log", tickvals: penalties, tickformat: "~g", showgrid: false }),
@@ -115,11 +131,13 @@ function baselineFigures(place, rows) {
 
 function generalizationFigures(place, rows) {
   const title = "On other matrices";
-  const caption = "Each group changes one thing about the matrices: the model copes where its bar is as short as the solver's.";
+  const caption =
+    "Each group changes one thing about the matrices: the model copes where its bar is as short as the solver's.";
   const height = 110 + 36 * levels(rows, "setting").length;
   methodFigure(place, rows, { title, caption }, (methods, key, xaxis) => ({
-    data: methods.map(({ name, color, rows: own }) => rowBars(name, own, column(own, "setting").map(words), key, color)),
+    data: methods.map(({ name, color, rows: own }) =>
+      rowBars(name, own, column(own, "setting").map(words), key, color),
+    ),
     layout: { height, xaxis, yaxis: barAxis(), hovermode: "y unified" },
   }));
 }
-

@@ -30,7 +30,13 @@ function stepLayout(runs) {
   const range = stepAxis.zoom ?? [first - padding, last + padding];
   const ticks = stepAxis.scale === "linear" && last - first < 6 ? { dtick: 1 } : {};
   const format = { tickformat: ",.9~g", hoverformat: ",d", showgrid: false };
-  return axis("step", { ...scaled(stepAxis.scale, stepSpan(runs)), range: [...range], uirevision: stepAxis.revision, ...format, ...ticks });
+  return axis("step", {
+    ...scaled(stepAxis.scale, stepSpan(runs)),
+    range: [...range],
+    uirevision: stepAxis.revision,
+    ...format,
+    ...ticks,
+  });
 }
 
 function band(runs, from, to, fillcolor, text) {
@@ -139,7 +145,8 @@ function metricFigure(cards, runs, metric, half) {
   const values = metricTraces(runs, metric).flatMap((trace) => trace.y);
   const drops = runs.flatMap((run) => run.drops).filter((drop) => drop.metric === metric);
   // A drop shows best on a linear scale, unless a blow-up or a far larger drop would dwarf it.
-  const isDwarfed = runs.some((run) => run.status === "diverged") || drops.some(({ before }) => before < drops[0].before / 10);
+  const isDwarfed =
+    runs.some((run) => run.status === "diverged") || drops.some(({ before }) => before < drops[0].before / 10);
   const showsLinearly = drops.length > 0 && !isDwarfed;
   const scale = figure.choice("values", ["linear", "log"], showsLinearly ? "linear" : fittingScale(values));
   if (stepAxis.figures.length === 0) {
@@ -198,4 +205,3 @@ function showOtherMetrics(runs) {
   const cards = section("Other metrics", ...(constant.length ? [note(`Throughout: ${mentions.join(", ")}.`)] : []));
   for (const metric of shown) metricFigure(cards, runs, metric, true);
 }
-

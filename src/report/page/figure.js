@@ -37,13 +37,16 @@ function scaled(type, values) {
   if (type === "linear") return { type };
   const positive = values.filter((value) => value > 0).sort((a, b) => a - b);
   const decades = Math.log10(positive.at(-1) / positive[0]);
-  const ticks = decades > 0.7 && decades < 3 ? { dtick: "D2" } : { nticks: decades < 3 ? 6 : Math.min(Math.ceil(decades) + 1, 7) };
+  const ticks =
+    decades > 0.7 && decades < 3 ? { dtick: "D2" } : { nticks: decades < 3 ? 6 : Math.min(Math.ceil(decades) + 1, 7) };
   return { type, ...ticks, ...(decades > 6 ? {} : { tickformat: ",~g" }) };
 }
 
 /** About how much higher than one line a legend is. Plotly would take that from the plot. */
 function legendRoom(data, width) {
-  const widths = data.filter((trace) => trace.name && trace.showlegend !== false).map(({ name }) => 46 + 6.5 * name.length);
+  const widths = data
+    .filter((trace) => trace.name && trace.showlegend !== false)
+    .map(({ name }) => 46 + 6.5 * name.length);
   if (widths.reduce((sum, entry) => sum + entry, 0) < width - 80) return 0;
   const perLine = Math.max(1, Math.floor((width - 80) / Math.max(...widths)));
   return 19 * (Math.ceil(widths.length / perLine) - 1);
@@ -175,4 +178,3 @@ async function fitFigures() {
     await new Promise((resolve) => setTimeout(resolve));
   }
 }
-

@@ -3,7 +3,9 @@
 /** The weights, as [query][key], of a pattern that analysis_data.cpp has packed. */
 function unpackPattern({ size, largest: top, levels: text }) {
   const weight = (index) => top * ((text.charCodeAt(index) - 63) / 63) ** 2;
-  return Array.from({ length: size }, (_, query) => Array.from({ length: size }, (_, key) => weight(query * size + key)));
+  return Array.from({ length: size }, (_, query) =>
+    Array.from({ length: size }, (_, key) => weight(query * size + key)),
+  );
 }
 
 /** An axis of a grid of maps, or of cells, with one tick for each. */
@@ -55,14 +57,24 @@ function attentionMaps(place, rows) {
         ...{ x: row.head, y: row.layer - side / 2, yanchor: "bottom", borderpad: 0, showarrow: false },
         font: { size: 12, color: GREY },
       }));
-    const scale = { tickvals: ticks.map(Math.sqrt), ticktext: ticks, lenmode: "pixels", len: Math.min(square * layers, 260) };
+    const scale = {
+      tickvals: ticks.map(Math.sqrt),
+      ticktext: ticks,
+      lenmode: "pixels",
+      len: Math.min(square * layers, 260),
+    };
     const layout = {
       width: square * heads + margin.l + margin.r,
       height: square * layers + margin.t + margin.b,
       margin: { ...margin, autoexpand: false },
       xaxis: gridAxis("head", heads, [-0.5, heads - 0.5], { side: "top" }),
       yaxis: gridAxis("layer", layers, [layers - 0.99 + side / 2, side / 2 - 1]),
-      coloraxis: { colorscale: BLUES, cmin: 0, cmax: Math.sqrt(top), colorbar: colourBar("", { ...scale, title: { text: "weight", font: { size: 13 } } }) },
+      coloraxis: {
+        colorscale: BLUES,
+        cmin: 0,
+        cmax: Math.sqrt(top),
+        colorbar: colourBar("", { ...scale, title: { text: "weight", font: { size: 13 } } }),
+      },
       shapes,
       annotations,
     };
@@ -167,4 +179,3 @@ function patchingFigures(place, rows) {
     yaxis: steadyAxis("slope of the output on X", [-1.1, 1.1, ...column(rows, slope())]),
   }));
 }
-

@@ -80,7 +80,8 @@ function comparison(runs) {
     ...[run.last.step, dropSteps[index], run.last[metric]].map(number),
   ]);
   const headings = ["run", ...inline.map(([key]) => key), "status", "steps", "drop at step", `last ${metric}`];
-  const more = differing.length > inline.length ? [note(`Their configs differ in ${differing.length} keys; see below.`)] : [];
+  const more =
+    differing.length > inline.length ? [note(`Their configs differ in ${differing.length} keys; see below.`)] : [];
   return [
     element("h1", {}, `Comparison of ${runs.length} runs`),
     element("p", { class: "lead" }, `${metric} has a drop in ${lead}.`),
@@ -96,10 +97,12 @@ function showOverview(runs) {
 
 function showSettings(runs) {
   const cards = section("Settings");
-  for (const [part, file] of [["config", "config.json"], ["record", "run.json"]]) {
+  for (const [part, file] of [
+    ["config", "config.json"],
+    ["record", "run.json"],
+  ]) {
     const { shared, differing } = compareSettings(runs, part);
     if (differing.length) card(cards, `${file}: differences`, table(["key", ...runs.map(runName)], differing));
     card(cards, runs.length === 1 ? file : `${file}: in common`, definitions("settings", shared));
   }
 }
-

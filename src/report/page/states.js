@@ -1,7 +1,10 @@
 // Figures of what weights and states hold: transplants, probes, embeddings and geometry.
 
 function transplantFigures(place, rows) {
-  const names = { from_final: "checkpoint, with the final component", into_final: "final model, with the checkpoint's" };
+  const names = {
+    from_final: "checkpoint, with the final component",
+    into_final: "final model, with the checkpoint's",
+  };
   const bars = new AnalysisFigure(place, rows, {
     title: "Swapping one component",
     caption: "A component holds what was learned if swapping it moves the loss far from that of swapping none.",
@@ -109,7 +112,10 @@ function embeddingFigures(place, rows) {
   componentFigure(place, tokens, { title: "Token embeddings", caption: byValue }, tokenPoints);
   componentFigure(place, positions, { title: "Position embeddings", caption: byPlace }, positionPoints);
 
-  const measures = [["token sign", tokens, "sign_r2"], ["token size", tokens, "size_r2"]];
+  const measures = [
+    ["token sign", tokens, "sign_r2"],
+    ["token size", tokens, "size_r2"],
+  ];
   measures.push(["position row", positions, "row_share"], ["position column", positions, "column_share"]);
   const lines = measures.map(([name, measured, key], index) => ({
     name,
@@ -158,4 +164,3 @@ function geometryFigures(place, rows) {
     return { key: "value", lines, yaxis: axis(words(measure()), scaled(scale(), column(measured, "value"))) };
   });
 }
-

@@ -51,4 +51,3 @@ function section(title, ...notes) {
 function card(cards, title, ...children) {
   cards.append(element("div", { class: "card" }, element("h3", {}, title), ...children));
 }
-
