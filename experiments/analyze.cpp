@@ -1,6 +1,7 @@
 #include "abrupt/analysis/analyze.hpp"
 
 #include <iostream>
+#include <set>
 
 #include "abrupt/report/report.hpp"
 #include "commands.hpp"
@@ -32,7 +33,10 @@ void print_summary(const AnalyzeSummary& summary, const std::filesystem::path& r
 }  // namespace
 
 Status run(const Analyze& arguments, const Context& context) {
-  const Run stored(arguments.run, context.registry, warn);
+  std::set<std::string> warned;  // each checkpoint of a run from another device brings the same warning
+  const Run stored(arguments.run, context.registry, [&](const std::string& message) {
+    if (warned.insert(message).second) warn(message);
+  });
   const StopSignals signals;
   ProgressBar bar;
   const auto show = [&](int64_t done, int64_t total, const std::string& name, int64_t step) {

@@ -18,12 +18,14 @@
 namespace abrupt::command {
 namespace {
 
+constexpr const char* expected =
+    "a matrix is a list of rows with null for each missing entry, such as [[1, 2], [3, null]]";
+
 std::string place_of(size_t index, const Matrix& matrix) {
   return detail::concat("row ", index / matrix.columns + 1, ", column ", index % matrix.columns + 1);
 }
 
 Matrix parse_matrix(const Json& rows) {
-  const char* expected = "a matrix is a list of rows with null for each missing entry, such as [[1, 2], [3, null]]";
   if (!rows.is_array()) throw InputError("holds a JSON ", rows.type_name(), ", but ", expected);
   if (rows.empty() || rows.front().empty()) throw InputError("holds no first entry, but ", expected);
   Matrix matrix{.rows = 0, .columns = std::ssize(rows.front()), .entries = {}};
@@ -47,6 +49,25 @@ Matrix parse_matrix(const Json& rows) {
                      " entries are null, but at least one must be observed");
   }
   return matrix;
+}
+
+Matrix read_matrix(const std::string& file) {
+  Json rows;
+  try {
+    rows = read_json(file);
+  } catch (const InputError& error) {  // often the NaN that Python writes
+    throw InputError(error.what(), "; ", expected);
+  }
+  return naming(file, [&] { return parse_matrix(rows); });
+}
+
+void warn_of_empty_lines(const Matrix& matrix) {
+  const auto missing = at::tensor(matrix.entries).view({matrix.rows, matrix.columns}).isnan();
+  for (const auto& [line, across] : {std::pair{"row", 1}, {"column", 0}}) {
+    for (const auto& index : missing.all(across).nonzero().unbind()) {
+      warn(detail::concat(line, " ", index.item<int64_t>() + 1, " has no observed entry, so nothing determines it"));
+    }
+  }
 }
 
 void require_fit(const Matrix& matrix, const Run& run) {
@@ -92,8 +113,8 @@ void print_matrix(const std::string& title, const Json& rows) {
 }  // namespace
 
 Status run(const Complete& arguments, const Context& context) {
-  const Json given = read_json(arguments.file);
-  const Matrix matrix = naming(arguments.file, [&] { return parse_matrix(given); });
+  const Matrix matrix = read_matrix(arguments.file);
+  warn_of_empty_lines(matrix);
 
   Json result = {{"nuclear_norm", nullptr}};
   if (!arguments.run.empty()) {

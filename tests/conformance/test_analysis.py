@@ -2,6 +2,9 @@
 
 import contextlib
 import json
+import shutil
+import signal
+import subprocess
 
 import numpy as np
 import pytest
@@ -290,6 +293,11 @@ def test_complete_recovers_a_matrix_of_rank_one_without_a_run(abrupt, tmp_path):
     np.testing.assert_allclose(result["nuclear_norm"], np.outer([1, 2, 3], [1, 2, 3]), atol=1e-3)
 
 
+def test_complete_warns_of_a_row_with_nothing_observed(abrupt, tmp_path):
+    (tmp_path / "matrix.json").write_text("[[1, 2], [null, null]]")
+    assert "row 2 has no observed entry" in abrupt("complete", tmp_path / "matrix.json").stderr
+
+
 @pytest.mark.parametrize(
     ("text", "message"),
     [
@@ -297,6 +305,7 @@ def test_complete_recovers_a_matrix_of_rank_one_without_a_run(abrupt, tmp_path):
         ("[[null, null]]", "all 1 × 2 entries are null"),
         ('[[1, "2"]]', 'row 1, column 2 is "2"'),
         ("[1, null]", "row 1 is a number"),
+        ("[[1, NaN]]", "null for each missing entry"),
         ("[]", "a list of rows"),
         ('{"matrix": [[1]]}', "holds a JSON object"),
         ("[[1, null]]", "was trained on 3 × 5"),
@@ -320,3 +329,17 @@ def test_complete_says_what_is_wrong_with_a_matrix(abrupt, tiny_run, tmp_path, t
 def test_analyze_refuses_before_it_writes(abrupt, tiny_run, arguments, message):
     assert message in abrupt("analyze", tiny_run, *arguments, status=2).stderr
     assert not (tiny_run / "analysis").exists()
+
+
+def test_an_interrupted_analyze_goes_on_where_it_stopped(abrupt, run, tmp_path):
+    copy = shutil.copytree(run, tmp_path / "run", ignore=shutil.ignore_patterns("analysis"))
+    arguments = ["analyze", copy, "ablation", "patching", "probes", "--steps", "all"]
+    with subprocess.Popen([abrupt.path, *arguments, "--json"], stdout=subprocess.PIPE, stderr=subprocess.PIPE) as first:
+        first.stderr.readline()  # the progress of the first analysis
+        first.send_signal(signal.SIGINT)
+        stopped = json.loads(first.communicate()[0])
+    assert first.returncode == 130
+    finished = abrupt.json(*arguments)
+    assert 0 < stopped["computed"] == finished["reused"] == 9 - finished["computed"]
+    assert finished["report"] == str(copy / "report.html")
+    assert rows(copy, "ablation", step=STEP) == rows(run, "ablation")
