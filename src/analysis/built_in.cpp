@@ -31,7 +31,7 @@ Sample sample_of(const Subject& subject) {
 
 /// The analysis of a function of the model and the given arguments.
 template <class Function, class... Arguments>
-Measure with(Function function, Arguments... arguments) {
+Measure with(Function function, const Arguments&... arguments) {
   return [=](const Transformer& model) { return function(model, arguments...); };
 }
 

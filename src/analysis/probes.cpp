@@ -95,6 +95,7 @@ Stacked stack_with_controls(const ProbeTargets& targets, const Batch& batch, int
 std::vector<AffineMap> fit(const Transformer& model, const std::vector<std::string>& hooks, const Batch& batch,
                            const at::Tensor& targets) {
   std::vector<Regression> regressions;
+  regressions.reserve(hooks.size());
   for (size_t layer = 0; layer < hooks.size(); ++layer) {
     regressions.emplace_back(model.options().width, targets.size(2), targets.options());
   }

@@ -18,10 +18,10 @@ Transformer random_model(uint64_t seed, const Compute& compute) {
   return model;
 }
 
-using Analyze = std::function<Table(const Transformer& model, const Transformer& other, const Batch& batch)>;
+using TableOf = std::function<Table(const Transformer& model, const Transformer& other, const Batch& batch)>;
 
 /// The tuned kernels on `device` must give the table that the reference kernels give on the CPU.
-void expect_as_on_the_cpu(c10::Device device, const Analyze& analyze) {
+void expect_as_on_the_cpu(c10::Device device, const TableOf& analyze) {
   const auto cells = [&](const Compute& compute) {
     Table table = analyze(random_model(1, compute), random_model(2, compute), matrix_sample(40));
     std::vector<Json> flat;  // row by row, as an ordered object is searched from its start
