@@ -25,7 +25,7 @@ function(abrupt_configure target)
                             <filesystem> <fstream> ${ARGN})
 endfunction()
 
-file(GLOB sources CONFIGURE_DEPENDS src/*/*.cpp experiments/*.cpp)
+file(GLOB sources CONFIGURE_DEPENDS src/*/*.cpp src/ops/cuda/*.cpp experiments/*.cpp)
 list(FILTER sources EXCLUDE REGEX "experiments/main\\.cpp$")
 add_library(abrupt STATIC ${sources})
 add_library(abrupt::abrupt ALIAS abrupt)

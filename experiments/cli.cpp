@@ -74,7 +74,7 @@ class CommandLine {
   static int64_t parse_count(const std::string& name, const std::string& text) {
     const std::string number = text.empty() ? "" : text.substr(std::min(text.find_first_not_of('0'), text.size() - 1));
     int64_t value = 0;
-    Fields({{name, Json::accept(number) ? Json::parse(number) : Json(text)}}).read(name, value, at_least(0));
+    Fields(Json{{name, Json::accept(number) ? Json::parse(number) : Json(text)}}).read(name, value, at_least(0));
     return value;
   }
 

@@ -111,4 +111,12 @@ ThreadScope::~ThreadScope() {
   at::set_num_threads(previous_threads_);
 }
 
+Tf32Scope::Tf32Scope(bool allowed) : was_allowed_(at::globalContext().allowTF32CuBLAS()) {
+  if (allowed != was_allowed_) at::globalContext().setAllowTF32CuBLAS(allowed);
+}
+
+Tf32Scope::~Tf32Scope() {
+  if (at::globalContext().allowTF32CuBLAS() != was_allowed_) at::globalContext().setAllowTF32CuBLAS(was_allowed_);
+}
+
 }  // namespace abrupt

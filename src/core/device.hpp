@@ -40,4 +40,16 @@ class ThreadScope {
   bool was_flushing_;
 };
 
+/// While it lives, GPUs may or may not do fp32 products in TF32.
+class Tf32Scope {
+ public:
+  explicit Tf32Scope(bool allowed);
+  ~Tf32Scope();
+  Tf32Scope(const Tf32Scope&) = delete;
+  Tf32Scope& operator=(const Tf32Scope&) = delete;
+
+ private:
+  bool was_allowed_;
+};
+
 }  // namespace abrupt

@@ -42,7 +42,8 @@ void read_machine(Fields& fields, Experiment& experiment) {
   fields.choose("precision", precision, {"fp32", "bf16", "auto"});
   experiment.precision = precision == "fp32" ? Precision::fp32 : Precision::bf16;
   if (precision == "auto") experiment.precision.reset();
-  fields.choose("kernels", experiment.kernels, {"tuned", "reference"});
+  fields.read("tf32", experiment.tf32);
+  fields.choose("kernels", experiment.kernels, {"tuned", "reference", "experimental"});
   fields.read("threads", experiment.threads, between(1, 1024));
 }
 
@@ -118,7 +119,7 @@ void read_drops(Fields& fields, Experiment& experiment, const Task& task) {
 Json read_experiment(Fields fields, Experiment& experiment) {
   // Checked first, since a misspelt section would otherwise be reported as a missing type.
   Fields sections = fields;
-  for (const char* key : {"seed", "init_seed", "data_seed", "device", "precision", "kernels", "threads", "task",
+  for (const char* key : {"seed", "init_seed", "data_seed", "device", "precision", "tf32", "kernels", "threads", "task",
                           "model", "optimizer", "train", "drops"}) {
     Json ignored;
     sections.read(key, ignored);

@@ -9,6 +9,7 @@
 
 #include "abrupt/core/random.hpp"
 #include "core/names.hpp"
+#include "core/transfer.hpp"
 #include "model/layout.hpp"
 #include "model/options_json.hpp"
 #include "ops/tuned.hpp"
@@ -122,8 +123,7 @@ at::Tensor Transformer::forward(const at::Tensor& tokens, const Hooks& hooks) co
   const HookTable table(*this, hooks);
   const BlockForm& form = options_.block;
 
-  const auto embedded =
-      ops::embed(token_table, tokens.to(compute_.device, at::kLong, true), options_.zero_token, compute_.kernels);
+  const auto embedded = ops::embed(token_table, send(tokens, compute_.device), options_.zero_token, compute_.kernels);
   const auto placed = position_table.narrow(0, 0, tokens.size(1)).expand_as(embedded);
   at::Tensor state = table.apply("hook_embed", embedded);  // [batch, position, width]
   state = state + table.apply("hook_pos_embed", placed);

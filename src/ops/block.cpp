@@ -17,11 +17,6 @@ at::Tensor product(const at::Tensor& left, const at::Tensor& right, Precision pr
   return left.to(at::kBFloat16).matmul(right.to(at::kBFloat16)).to(left.scalar_type());
 }
 
-at::Tensor activate(const at::Tensor& input, Activation activation) {
-  if (activation == Activation::relu) return input.relu();
-  return at::gelu(input, activation == Activation::gelu ? "none" : "tanh");
-}
-
 at::Tensor attention(const at::Tensor& input, const BlockWeights& weights, const BlockForm& form, Precision precision,
                      const Tap& tap) {
   const auto by_head = [&](std::string_view hook, const Affine& map) {  // [batch, head, position, head width]
@@ -54,6 +49,11 @@ at::Tensor linear(const at::Tensor& input, const Affine& weights, Precision prec
   if (precision == Precision::fp32) return at::linear(input, weights.weight, weights.bias);
   const auto output = product(input, weights.weight.t(), precision);
   return weights.bias.defined() ? output + weights.bias : output;
+}
+
+at::Tensor activate(const at::Tensor& input, Activation activation) {
+  if (activation == Activation::relu) return input.relu();
+  return at::gelu(input, activation == Activation::gelu ? "none" : "tanh");
 }
 
 at::Tensor normalize(const at::Tensor& input, const Affine& weights, const BlockForm& form) {

@@ -25,6 +25,7 @@ struct BlockWeights {
 using Tap = std::function<at::Tensor(std::string_view hook, const at::Tensor& activation)>;
 
 at::Tensor linear(const at::Tensor& input, const Affine& weights, Precision precision);
+at::Tensor activate(const at::Tensor& input, Activation activation);
 at::Tensor normalize(const at::Tensor& input, const Affine& weights, const BlockForm& form);
 
 /// The definition of a transformer block, in plain LibTorch. Input and output are [batch, position, width].

@@ -5,6 +5,7 @@
 #include "ops/cpu/batch.hpp"
 #include "ops/cpu/instruction_sets.hpp"
 #include "ops/cpu_tensors.hpp"
+#include "ops/cuda/fused.hpp"
 #include "ops/tuned.hpp"
 
 namespace abrupt::ops {
@@ -102,10 +103,12 @@ bool has_tuned_block(const Compute& compute) {
 }  // namespace
 
 std::string block_kernels(const BlockForm& /*form*/, const Compute& compute) {
+  if (compute.kernels == Kernels::experimental) return "experimental";
   return has_tuned_block(compute) ? cpu::kernels().name : "reference";
 }
 
 at::Tensor block(const at::Tensor& input, const BlockWeights& weights, const BlockForm& form, const Compute& compute) {
+  if (compute.kernels == Kernels::experimental) return cuda::block(input, weights, form, compute.precision);
   if (!has_tuned_block(compute)) return block(input, weights, form, compute.precision);
   const variable_list tensors = flatten(weights);
   if (!fits_kernels(input, tensors, form)) return block(input, weights, form, compute.precision);

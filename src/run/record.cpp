@@ -22,13 +22,14 @@ Compute compute_of(const Experiment& experiment, c10::Device device) {
 Json describe_machine(const Experiment& settled_experiment, c10::Device device) {
   const std::string kernels =
       ops::block_kernels(settled_experiment.model.block, compute_of(settled_experiment, device));
+  const bool tuned = kernels != "reference" && kernels != "experimental";
   return {{"abrupt_version", ABRUPT_VERSION},
           {"libtorch_version", TORCH_VERSION},
           {"device", device.str()},
           {"hardware", hardware_name(device)},
           {"threads", settled_experiment.threads.value_or(0)},
-          {"kernels", kernels == "reference" ? "reference" : "tuned"},
-          {"instruction_set", kernels == "reference" ? Json() : Json(kernels)}};
+          {"kernels", tuned ? "tuned" : kernels},
+          {"instruction_set", tuned ? Json(kernels) : Json()}};
 }
 
 Json new_record(const Experiment& settled_experiment, c10::Device device) {

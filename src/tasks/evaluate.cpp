@@ -5,14 +5,11 @@
 #include <ATen/ops/ones.h>
 
 #include "abrupt/model/inference.hpp"
+#include "core/transfer.hpp"
 #include "model/slices.hpp"
 
 namespace abrupt {
 namespace {
-
-at::Tensor beside(const at::Tensor& outputs, const at::Tensor& data) {
-  return data.to(outputs.device(), data.scalar_type(), /*non_blocking=*/data.is_cpu() && !outputs.is_cpu());
-}
 
 void add_means(Json& metrics, const std::string& name, const at::Tensor& by_target, const Batch& batch) {
   const at::Tensor values = by_target.detach().to(at::kCPU, at::kDouble);
@@ -37,7 +34,7 @@ Json summarize(const at::Tensor& losses, const at::Tensor& answers, const Batch&
 }  // namespace
 
 at::Tensor target_losses(const at::Tensor& outputs, const Batch& batch) {
-  const at::Tensor targets = beside(outputs, batch.targets);
+  const at::Tensor targets = send(batch.targets, outputs.device());
   if (batch.loss == Loss::squared_error) return (outputs.squeeze(-1) - targets).square();
   return -outputs.log_softmax(-1).gather(-1, targets.unsqueeze(-1)).squeeze(-1);
 }
@@ -45,8 +42,8 @@ at::Tensor target_losses(const at::Tensor& outputs, const Batch& batch) {
 at::Tensor mean_loss(const at::Tensor& outputs, const Batch& batch) {
   const at::Tensor losses = target_losses(outputs, batch);
   if (!batch.weights.defined()) return losses.mean();
-  const auto total = batch.weights.sum().item<double>();
-  return (losses * beside(outputs, batch.weights)).sum() / (total > 0 ? total : 1);
+  const at::Tensor weights = send(batch.weights, outputs.device());
+  return (losses * weights).sum() / weights.sum().clamp_min(std::numeric_limits<float>::min());
 }
 
 at::Tensor predictions(const at::Tensor& outputs, Loss loss) {

@@ -42,6 +42,7 @@ bool is_finite(const at::Tensor& tensor) { return tensor.isfinite().all().item<b
 Trainer::Trainer(const Experiment& settled_experiment, c10::Device device)
     : experiment_(settled_experiment),
       threads_(experiment_.threads.value_or(1)),
+      tf32_(experiment_.tf32),
       task_(make_task(experiment_)),
       optimizer_(make_optimizer(experiment_)),
       model_(first_model(experiment_, *task_, device)) {
@@ -55,22 +56,27 @@ Trainer::Trainer(const Experiment& settled_experiment, c10::Device device)
   }
 }
 
-at::Tensor Trainer::batch_loss() const {
+Batch Trainer::next_batch() const {
   const uint64_t seed = experiment_.data_seed.value_or(experiment_.seed);
-  const Batch batch = training_batch(*task_, seed, tally_.step, experiment_.train.batch_size);
-  return mean_loss(model_.forward(batch.tokens), batch);
+  return training_batch(*task_, seed, tally_.step, experiment_.train.batch_size);
+}
+
+at::Tensor Trainer::differentiate(const Batch& batch) {
+  const at::AutoGradMode gradients(true);
+  if (experiment_.kernels == Kernels::experimental && !recorded_) recorded_.emplace(model_, batch);
+  if (recorded_ && recorded_->fits(batch)) return recorded_->run(batch);
+  const at::Tensor loss = mean_loss(model_.forward(batch.tokens), batch);
+  loss.backward();
+  return loss.detach();
 }
 
 void Trainer::take_step() {
   const TrainOptions& train = experiment_.train;
   {
     const Stopwatch watch(tally_.seconds);
-    const at::AutoGradMode gradients(true);
-    const at::Tensor loss = batch_loss();
-    loss.backward();
+    unsettled_losses_.push_back(differentiate(next_batch()));
     optimizer_.step(tally_.step, rate_factor(train.schedule, tally_.step, train.steps), train.clip_norm,
                     experiment_.kernels);
-    unsettled_losses_.push_back(loss.detach());
     ++tally_.step;
   }
   if (model_.compute().device.is_cpu() || unsettled_losses_.size() >= 1000) settle();
@@ -114,8 +120,11 @@ void Trainer::restart_train_loss() {
 void Trainer::save(const Checkpoint& checkpoint) {
   settle();
   const at::NoGradGuard no_gradients;
-  const auto finite = [](const Parameter& parameter) { return is_finite(parameter.value); };
-  if (!std::ranges::all_of(model_.parameters(), finite) || !is_finite(batch_loss())) throw Divergence(tally_.step);
+  const Batch batch = next_batch();
+  if (!std::ranges::all_of(model_.parameters(), is_finite, &Parameter::value) ||
+      !is_finite(mean_loss(model_.forward(batch.tokens), batch))) {
+    throw Divergence(tally_.step);
+  }
   const NamedTensors state = optimizer_.state();
   if (keys_of(state) != state_names_) {
     throw Error("the update rule keeps other tensors than its initial_state names, so the run could not resume");

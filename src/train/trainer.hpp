@@ -9,6 +9,7 @@
 #include "core/device.hpp"
 #include "optim/optimizer.hpp"
 #include "run/checkpoint.hpp"
+#include "train/recorded_pass.hpp"
 
 namespace abrupt {
 
@@ -40,13 +41,17 @@ class Trainer {
   void settle();
 
  private:
-  at::Tensor batch_loss() const;
+  Batch next_batch() const;
+  /// Gives the parameters their gradients, and returns the loss.
+  at::Tensor differentiate(const Batch& batch);
 
   Experiment experiment_;
   ThreadScope threads_;
+  Tf32Scope tf32_;
   std::unique_ptr<Task> task_;
   Optimizer optimizer_;
   Transformer model_;
+  std::optional<RecordedPass> recorded_;
   std::vector<std::string> state_names_;
   std::vector<std::pair<std::string, Batch>> evaluated_;  // by the prefix of their metrics
   Tally tally_;

@@ -56,10 +56,12 @@ TEST_P(Model, ComputesAsTheReferenceDoesOnTheCpu) {
   const at::Tensor expected = predict(tiny_model(c10::kCPU, {"kernels=reference"}), some_tokens());
   EXPECT_TRUE(near(predict(tiny_model(device()), some_tokens()), expected, 1e-5));
   // bf16 keeps 8 bits, and a dozen products lie between input and output.
-  const at::Tensor rounded = predict(tiny_model(device(), {"precision=bf16"}), some_tokens());
-  EXPECT_EQ(rounded.scalar_type(), at::kFloat);
-  EXPECT_TRUE(near(rounded, expected, 12.0 / 256));
-  EXPECT_FALSE(near(rounded, expected, 1e-5));
+  for (const char* kernels : {"kernels=tuned", "kernels=experimental"}) {
+    const at::Tensor rounded = predict(tiny_model(device(), {"precision=bf16", kernels}), some_tokens());
+    EXPECT_EQ(rounded.scalar_type(), at::kFloat);
+    EXPECT_TRUE(near(rounded, expected, 12.0 / 256));
+    EXPECT_FALSE(near(rounded, expected, 1e-5));
+  }
 }
 
 TEST_P(Model, ACausalOneDoesNotSeeTheFuture) {

@@ -48,6 +48,7 @@ TEST_P(Training, ResumedRunMatchesUninterruptedRunBitForBit) {
   const std::vector<Overrides> settings = {{"threads=2", "optimizer.type=swan"},
                                            {"optimizer.type=sgd", "optimizer.momentum=0.9", "optimizer.dampening=0.5"},
                                            {"precision=bf16", "train.schedule.decay=cosine"},
+                                           {"kernels=experimental"},
                                            {"kernels=reference", "train.keep_optimizer=last"}};
   for (const Overrides& setting : settings) {
     const Scratch scratch;
@@ -62,8 +63,26 @@ TEST_P(Training, ResumedRunMatchesUninterruptedRunBitForBit) {
   }
 }
 
+TEST_P(Training, FusedAndReplayedStepsFollowTheReferenceOnTheCpu) {
+  const std::vector<Overrides> forms = {{},
+                                        {"model.norm_place=pre", "model.causal=true", "model.biases=false",
+                                         "train.schedule.decay=linear", R"(train.freeze=["mlp"])"}};
+  for (Overrides overrides : forms) {
+    const Scratch scratch;
+    overrides.insert(overrides.end(), {"optimizer.eps=1e-3", "kernels=reference"});  // so Adam leaves rounding small
+    const abrupt::Run expected = train(tiny(c10::kCPU, overrides), scratch / "reference");
+    overrides.emplace_back("kernels=experimental");
+    const abrupt::Run fused = train(tiny(device(), overrides), scratch / "fused");
+    const at::Tensor tokens = expected.held_out().tokens;
+    EXPECT_TRUE(test::near(fused.model_at(12).forward(tokens), expected.model_at(12).forward(tokens), 1e-4));
+    EXPECT_NEAR(fused.metrics()[1]["train_loss"].get<double>(), expected.metrics()[1]["train_loss"].get<double>(),
+                1e-5);
+    EXPECT_EQ(fused.record()["kernels"], "experimental");
+  }
+}
+
 TEST_P(Training, LowersTheLossInEachPrecision) {
-  for (const char* precision : {"precision=fp32", "precision=bf16"}) {
+  for (const char* precision : {"precision=fp32", "precision=bf16", "tf32=true"}) {
     const Scratch scratch;
     const Table rows =
         train(tiny(device(), {precision, "train.steps=150", "train.checkpoint_every=150"}), scratch / "run").metrics();

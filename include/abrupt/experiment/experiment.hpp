@@ -42,6 +42,7 @@ struct Experiment {
   std::optional<uint64_t> data_seed;  ///< `seed` if empty
   std::string device = "auto";
   std::optional<Precision> precision = Precision::fp32;  ///< empty is "auto"
+  bool tf32 = false;                                     ///< lets a GPU train with TF32 products
   Kernels kernels = Kernels::tuned;
   std::optional<int64_t> threads;  ///< the cores that this process may use if empty
   Json task = Json::object();      ///< JSON, as its keys depend on its type
