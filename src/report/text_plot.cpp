@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <iomanip>
+#include <numeric>
 
 #include "abrupt/core/error.hpp"
 
@@ -17,14 +18,33 @@ constexpr int margin = 9;  // holds any number of three digits, such as -1.23e-0
 struct Scale {
   double low;
   double high;
+  bool logarithmic = false;
 
-  bool logarithmic() const { return low > 0 && high > 30 * low; }
-  double warp(double value) const { return logarithmic() ? std::log(value) : value / 2; }  // halves cannot overflow
+  double warp(double value) const { return logarithmic ? std::log(value) : value / 2; }  // halves cannot overflow
   int row(double value) const {
     const double span = warp(high) - warp(low);
-    return span > 0 ? static_cast<int>(std::lround((warp(high) - warp(value)) / span * (rows - 1))) : rows / 2;
+    return span > 0 ? static_cast<int>(std::lround((warp(high) - warp(std::min(value, high))) / span * (rows - 1)))
+                    : rows / 2;
   }
 };
+
+/// A scale that holds the curve and its floors. As in the report, a drop is drawn on a linear one that is fitted to its
+/// plateau, which leaves the first fall of a loss above it.
+Scale fitting_scale(const Curve& curve, const std::vector<Floor>& floors, const std::vector<Drop>& drops) {
+  auto [low, high] = std::ranges::minmax(curve.values);
+  const auto drop = std::ranges::find(drops, curve.metric, &Drop::metric);
+  if (drop != drops.end() && low >= 0) {
+    const auto from = std::ranges::lower_bound(curve.steps, drop->plateau_start) - curve.steps.begin();
+    high =
+        std::min(high, 1.4 * std::accumulate(curve.values.begin() + from, curve.values.end(), low, std::ranges::max));
+  }
+  for (const Floor& floor : floors) {
+    if (floor.metric != curve.metric) continue;
+    low = std::min(low, floor.value);
+    high = std::max(high, floor.value);
+  }
+  return {low, high, drop == drops.end() && low > 0 && high > 30 * low};
+}
 
 std::string rounded(double value) { return detail::concat(std::setprecision(3), value); }
 
@@ -38,17 +58,13 @@ std::string text_plot(const Curve& curve, const std::vector<Floor>& floors, cons
     const double share = static_cast<double>(step - first) / static_cast<double>(last - first);
     return static_cast<int>(std::lround(std::clamp(share, 0.0, 1.0) * (columns - 1)));
   };
-  const auto [lowest, highest] = std::ranges::minmax(curve.values);
-  Scale scale{lowest, highest};
-  for (const Floor& floor : floors) {
-    if (floor.metric == curve.metric) scale = {std::min(scale.low, floor.value), std::max(scale.high, floor.value)};
-  }
+  const Scale scale = fitting_scale(curve, floors, drops);
 
   std::vector<std::string> canvas(rows, std::string(columns, ' '));
   std::vector<std::string> labels(rows);
-  labels[scale.row(scale.high)] = rounded(scale.high);
+  labels[scale.row(scale.high)] = (std::ranges::max(curve.values) > scale.high ? ">" : "") + rounded(scale.high);
   labels[scale.row(scale.low)] = rounded(scale.low);
-  std::string title = curve.metric + (scale.logarithmic() ? " (log scale)" : "");
+  std::string title = curve.metric + (scale.logarithmic ? " (log scale)" : "");
   for (const Floor& floor : floors) {
     if (floor.metric != curve.metric) continue;
     canvas[scale.row(floor.value)].assign(columns, '-');

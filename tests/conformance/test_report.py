@@ -3,10 +3,12 @@
 import json
 import math
 import shutil
+import subprocess
 import xml.etree.ElementTree as ET
 
 import numpy as np
 import pytest
+from conftest import ROOT
 from playwright.sync_api import expect, sync_playwright
 
 HOSTILE = '<!--<script></script><img src="x" onerror="alert(1)"><a href="x">a</a> <b>&amp; %{x} $x$'
@@ -256,6 +258,22 @@ def test_every_control_of_every_analysis_draws_something(analysed_run, visit):
     page.wait_for_function("() => document.documentElement.scrollWidth <= 390")
 
 
+def test_a_users_task_gets_figures_for_each_analysed_split(abrupt, visit, tmp_path):
+    program, config = abrupt.path.with_name("modular_addition"), ROOT / "examples" / "modular_addition.json"
+    for arguments in [
+        ["train", config, "--out", tmp_path / "run", "--set=train.steps=20", "--set=threads=1"],
+        ["analyze", tmp_path / "run"],
+        ["analyze", tmp_path / "run", "ablation", "--split", "train", "--steps", "20"],
+    ]:
+        subprocess.run([program, *arguments], check=True, capture_output=True, timeout=600)
+    page = visit(tmp_path / "run" / "report.html")
+    assert page.locator("nav a").all_inner_texts() == ["attention", "ablation", "transplant", "geometry"]
+    rows = read_rows(tmp_path / "run" / "analysis" / "ablation.jsonl")
+    for split in ["held_out", "train"]:
+        damage = [row["damage"] for row in rows if (row["split"], row["step"], row["scope"]) == (split, 20, "head")]
+        assert drawn(figure(page, f"Damage by head ({split})"), "data[0].z") == pytest.approx(damage, rel=5e-4)
+
+
 def test_the_papers_model_at_every_checkpoint_stays_under_20_megabytes(abrupt, analysed_run, visit, tmp_path):
     run = shutil.copytree(analysed_run, tmp_path / "paper")
     write_rows(run / "metrics.jsonl", falling(15_500, steps=range(0, 50_001, 100)))
@@ -272,7 +290,8 @@ def test_the_papers_model_at_every_checkpoint_stays_under_20_megabytes(abrupt, a
     file = report(abrupt, run)
     assert file.stat().st_size < 20_000_000
     page = visit(file)
-    assert "has 51 steps" in page.inner_text("#attention")
+    assert "of its 51 steps" in page.inner_text("#attention")
     phases = figure(page, "Attention maps").locator("output")
     assert phases.inner_text() == "step 50,000 · after the drop"
+    assert {0, 14_000, 17_000, 50_000} <= set(drawn(figure(page, "Attention scores"), "data[0].x"))
     assert len(drawn(figure(page, "Loss under ablation"), "data[0].x")) == 51

@@ -36,6 +36,14 @@ TEST(TextPlot, DrawsAFallWithoutAGapAndMarksItsDropBelow) {
   EXPECT_TRUE(lines[13].ends_with(" 590"));
 }
 
+TEST(TextPlot, AHighFirstLossDoesNotFlattenTheDrop) {
+  Curve curve = step_down();
+  curve.values[0] = 100;
+  const auto lines = lines_of(text_plot(curve, {}, {Drop{.metric = "loss", .plateau_start = 10, .step = 300}}));
+  EXPECT_EQ(lines[1], "     >1.4 |*");
+  EXPECT_EQ(lines[5].at(11 + 20), '*');  // 1 lies 4/9 of the way down from 1.4 to 0.5
+}
+
 TEST(TextPlot, ShowsOnlyTheFloorsAndDropsOfItsMetric) {
   const auto text = text_plot(step_down(), {{"copying", "loss", 0.75}, {"guessing", "accuracy", 9}},
                               {Drop{.metric = "accuracy", .step = 100}});

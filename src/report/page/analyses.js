@@ -18,8 +18,8 @@ function showAnalysis(run, { name, rows, all_steps: allSteps }) {
   const steps = levels(rows, "step").length;
   const source = note(
     element("code", {}, `analysis/${name}.jsonl`),
-    steps < allSteps ? ` has ${allSteps} steps; ${steps} of them are shown, to keep this file small.` : "",
-    name === "attention" ? " · Each map is rounded to 64 levels." : "",
+    name === "attention" ? " · maps rounded to 64 levels" : "",
+    steps < allSteps ? ` · ${steps} of its ${allSteps} steps are shown, to keep this file small` : "",
   );
   const cards = section(question, source);
   cards.parentNode.id = name;
@@ -39,7 +39,7 @@ function showPlainTable({ name, rows, all_rows: allRows }) {
   };
   const source = note(
     element("code", {}, `analysis/${name}.jsonl`),
-    rows.length < allRows ? ` has ${number(allRows)} rows; the first ${number(rows.length)} are shown.` : "",
+    rows.length < allRows ? ` · the first ${number(rows.length)} of its ${number(allRows)} rows` : "",
   );
   const cells = rows.map((row) => keys.map((key) => cell(Object.hasOwn(row, key) ? row[key] : null)));
   section(name, source).append(element("div", { class: "card" }, table(keys, cells)));

@@ -36,6 +36,7 @@ const colourBar = (title, more = {}) => ({
   title: { text: label(title), side: "right", font: { size: 13 } },
   thickness: 10,
   outlinewidth: 0,
+  exponentformat: "power",
   ...more,
 });
 

@@ -54,7 +54,7 @@ function exampleFigure(place, rows) {
     Object.entries(panels).forEach(([key, text], index) => {
       const [x0, y0] = [(index % across) * (columns + 0.6), Math.floor(index / across) * rise];
       const colours = { zmin: -top, zmax: top, colorscale: DIVERGING, showscale: false };
-      const numbers = row[key].map((line) => line.map((value) => value?.toFixed(2).replace(/-(0.00)/, "$1") ?? ""));
+      const numbers = row[key].map((line) => line.map((value) => fixed(value, 2)));
       data.push({
         ...{ type: "heatmap", z: row[key], x0, y0, xgap: 1, ygap: 1, ...colours, text: numbers, hoverongaps: false },
         texttemplate: cell > 29 ? "%{text}" : "",

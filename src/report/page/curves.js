@@ -2,6 +2,7 @@
 
 const stepAxis = { scale: "linear", zoom: null, revision: 1, figures: [] };
 const curveOf = (run, metric) => run.curves.find((curve) => curve.metric === metric);
+const dropWord = (drop) => (drop.after < drop.before ? "drop" : "jump");
 const watchedMetrics = (runs) => distinct(runs.flatMap((run) => run.watched.map((watch) => watch.metric)));
 const mainMetric = (runs) => watchedMetrics(runs)[0] ?? "loss";
 const leadingMetrics = (runs) => distinct([mainMetric(runs), ...watchedMetrics(runs)]);
@@ -26,7 +27,7 @@ function stepSpan(runs) {
 
 function stepLayout(runs) {
   const [first, last] = stepSpan(runs).map((step) => (stepAxis.scale === "log" ? Math.log10(step) : step));
-  const padding = (last - first) / 80 || 1;
+  const padding = (last - first) / 80 || 0.5;
   const range = stepAxis.zoom ?? [first - padding, last + padding];
   const ticks = stepAxis.scale === "linear" && last - first < 6 ? { dtick: 1 } : {};
   const format = { tickformat: ",.9~g", hoverformat: ",d", showgrid: false };
@@ -84,14 +85,14 @@ function fittingScale(values) {
 }
 
 /**
- * The range of a linear axis, if the first fall of a loss is so high that it would flatten all from the plateau on.
- * That fall then runs off the top.
+ * The range of a linear axis for curves with `drops`, with room for labels above them. The first fall of a loss runs off
+ * the top if it would flatten all from the plateau on.
  */
 function framed(traces, drops) {
   const from = Math.min(...drops.map((drop) => drop.plateau_start));
   const values = traces.flatMap((trace) => trace.y);
   const top = 1.4 * largest(traces.flatMap((trace) => trace.y.filter((_, index) => trace.x[index] >= from)));
-  return top > 0 && top < largest(values) && !values.some((value) => value < 0) ? { range: [0, top] } : {};
+  return top > 0 && !values.some((value) => value < 0) ? { range: [0, Math.min(top, 1.12 * largest(values))] } : {};
 }
 
 /** Shows on `figure` the `{data, layout}` that `draw` returns, over the shared axis. */
@@ -117,9 +118,10 @@ function metricTraces(runs, metric) {
   if (runs.length === 1) {
     const others = runs[0].curves.filter((curve) => isOnAnotherSplit(curve.metric, metric));
     const curves = [curveOf(runs[0], metric) ?? { metric, steps: [], values: [] }, ...others];
-    return curves.map((curve, index) => series(curve.metric, curve.steps, curve.values, lineOf(index)));
+    const traces = curves.map((curve, index) => series(curve.metric, curve.steps, curve.values, lineOf(index)));
+    return traces.map((trace) => ({ ...trace, mode: traces[0].mode }));
   }
-  return runs.flatMap((run, index) => {
+  const traces = runs.flatMap((run, index) => {
     const curve = curveOf(run, metric);
     if (!curve) return [];
     const steps = run.drops.filter((drop) => drop.metric === metric).map((drop) => drop.step);
@@ -128,9 +130,10 @@ function metricTraces(runs, metric) {
     const marks = { x: steps, y: steps.map((step) => valueAt(curve, step)), mode: "markers", marker };
     return [
       { ...series(run.name, curve.steps, curve.values, line), legendgroup: `${index}` },
-      { ...marks, legendgroup: `${index}`, showlegend: false, hoverinfo: "skip", zorder: 1 },
+      { ...marks, legendgroup: `${index}`, showlegend: false, hoverinfo: "skip" },
     ];
   });
+  return [...traces.filter((trace) => trace.name), ...traces.filter((trace) => !trace.name)]; // diamonds on top
 }
 
 function valueAt({ steps, values }, step) {
@@ -159,12 +162,13 @@ function metricFigure(cards, runs, metric, half) {
     const bands = (runs.length === 1 ? dropsOf(run, metric) : []).flatMap((drop) => {
       if (drop.metric !== metric) return [dropBand(run, drop)];
       const roomy = ((drop.start - drop.plateau_start) / (last - first)) * width > 70;
-      return [plateauBand(run, drop, roomy && "plateau"), dropBand(run, drop, "drop")];
+      return [plateauBand(run, drop, roomy && "plateau"), dropBand(run, drop, dropWord(drop))];
     });
-    const frame = scale() === "linear" && drops.length ? { rangemode: "tozero", ...framed(data, drops) } : {};
+    const frame = scale() === "linear" ? framed(data, drops) : {};
     const layout = {
       height: half ? 280 : 420,
       yaxis: axis(metric, { ...scaled(scale(), values), ...frame }),
+      annotations: values.length ? [] : [{ text: "no values", xref: "paper", yref: "paper", showarrow: false }],
       shapes: [...bands, ...floorLines(runs, metric)],
       // A small figure leaves the names of many runs to the large one, except when it is saved.
       showlegend: data.length > 1 && !(half && runs.length > 4 && width < PAPER_WIDTH),
@@ -178,7 +182,8 @@ function showCurves(runs) {
   const cards = section();
   for (const metric of leadingMetrics(runs)) metricFigure(cards, runs, metric, false);
 
-  const marks = runs.length === 1 ? "Grey marks a plateau and amber a drop." : "A diamond marks a drop.";
+  const marks =
+    runs.length === 1 ? "Grey marks a plateau, and amber the change that ends it." : "A diamond marks a drop.";
   const thinned = curves.some((curve) => curve.points > curve.steps.length);
   cards.after(
     note(

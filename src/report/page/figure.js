@@ -56,7 +56,7 @@ const baseLayout = () => ({
   font: { family: FONT, size: 13, color: INK },
   paper_bgcolor: "white",
   plot_bgcolor: "white",
-  margin: { l: 64, r: 14, t: 14, b: 46 },
+  margin: { l: 64, r: 26, t: 14, b: 46 },
   legend: { orientation: "h", x: 0, y: 1.01, yanchor: "bottom", traceorder: "normal", maxheight: 1 },
   hoverlabel: { bgcolor: "white", bordercolor: "#cfd4da", font: { family: FONT, color: INK }, namelength: -1 },
 });

@@ -100,7 +100,7 @@ function attentionScores(place, rows) {
       })),
     );
     lines.push(chanceLine("chance", where(rows, { layer: 0, head: 0 }), `${score()}_chance`, score()));
-    return { key: score(), lines, yaxis: axis(`share of attention: ${words(score())}`) };
+    return { key: score(), lines, yaxis: axis(`share of attention: ${words(score())}`, { rangemode: "tozero" }) };
   });
 }
 
@@ -120,7 +120,8 @@ function ablationMap(place, rows) {
   figure.atStep((atStep, width) => {
     const top = largest(figure.steadyValues(damage()).map(Math.abs)) || 1;
     const cellWidth = (width - 130) / heads;
-    const value = (row) => number(row[damage()] == null ? null : Number(row[damage()].toFixed(top < 0.01 ? 5 : 3)));
+    const decimals = Math.min(Math.max(1 - Math.floor(Math.log10(top)), 1), 8);
+    const value = (row) => fixed(row[damage()], decimals);
     const kind = (row) => (row.kind === "other" || cellWidth < 76 ? "" : `<br>${label(words(row.kind))}`);
     const cells = {
       type: "heatmap",

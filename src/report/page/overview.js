@@ -34,7 +34,7 @@ function headline(run) {
   const planned = Number(setting(run, "train.steps"));
   const done = run.last.step ?? 0;
   const facts = [
-    ...(drop ? [["drop at step", number(drop.step)]] : []),
+    ...(drop ? [[`${dropWord(drop)} at step`, number(drop.step)]] : []),
     ...metrics.map((metric) => [`${run.status === "finished" ? "final" : "last"} ${metric}`, number(run.last[metric])]),
     ["steps", done < planned ? `${number(done)} of ${number(planned)}` : number(done)],
     ...(run.last.seconds ? [["training time", duration(run.last.seconds)]] : []),

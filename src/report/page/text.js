@@ -16,8 +16,13 @@ function number(value) {
   if (value == null) return "–";
   const size = Math.abs(value);
   if (Number.isSafeInteger(value)) return value.toLocaleString("en-US");
-  return size < 1e-3 || size >= 1e6 ? value.toExponential(2) : String(Number(value.toPrecision(3)));
+  return size < 1e-3 || size >= 1e6
+    ? Number(value.toPrecision(3)).toExponential()
+    : String(Number(value.toPrecision(3)));
 }
+
+/** A number for a cell of a heat map. */
+const fixed = (value, decimals) => (value == null ? "" : (Number(value.toFixed(decimals)) || 0).toFixed(decimals));
 
 function duration(seconds) {
   if (seconds < 120) return `${Number(seconds.toPrecision(seconds < 10 ? 2 : 3))} s`;
