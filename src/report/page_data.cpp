@@ -74,13 +74,15 @@ Json curves_of(const Table& rows) {
 
 Json run_data(const Run& run, const std::string& name) {
   const Json config = run.config();
+  const Json summary = run.summary();
   const Table rows = run.metrics();
   Json floors = Json::array();
   for (const Floor& floor : run.floors()) {
     floors.push_back({{"name", floor.name}, {"metric", floor.metric}, {"value", floor.value}});
   }
   return {{"name", name},
-          {"status", run.summary().at("status")},
+          {"status", summary.at("status")},
+          {"diverged_at", summary.value("diverged_at", Json())},
           {"last", rows.empty() ? Json::object() : rows.back()},
           {"watched", config.at("drops")},
           {"curves", curves_of(rows)},

@@ -198,11 +198,11 @@ def test_hostile_names_stay_text(abrupt, make_run, visit):
     [
         ("running", [], "No metrics"),
         ("interrupted", [{"step": 0, "loss": 1.5, "loss_masked": None, "train_loss": None}], "can be resumed"),
-        ("diverged", [{"step": step, "loss_masked": 10.0**step} for step in range(0, 40, 4)], "no longer finite"),
+        ("diverged", [{"step": step, "loss_masked": 10.0**step} for step in range(0, 40, 4)], "finite at step 38"),
     ],
 )
 def test_a_run_that_did_not_finish_says_so(abrupt, make_run, visit, status, rows, words):
-    page = visit(report(abrupt, make_run("run", rows, summary={"status": status})))
+    page = visit(report(abrupt, make_run("run", rows, summary={"status": status, "diverged_at": 38})))
     assert page.inner_text(".status") == status
     assert words in page.inner_text(".lead")
     assert not any(word in page.inner_text("main") for word in ["NaN", "undefined", "Infinity"])
@@ -229,6 +229,7 @@ def test_the_slider_shows_the_attention_of_each_step(analysed_run, visit):
         half_a_level = roots.max(axis=(1, 2), keepdims=True) / 126
         shown = np.array(json.loads(drawn(card, "data && JSON.stringify(plot.data.map(trace => trace.z))")))
         assert np.all(np.abs(shown - roots) <= half_a_level * 1.001)
+    assert {"layer", "head", "weight", "7"} <= set(saved_texts(page, card))
 
 
 def test_every_control_of_every_analysis_draws_something(analysed_run, visit):

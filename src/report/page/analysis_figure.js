@@ -1,4 +1,4 @@
-// What the figures of the analyses share: selecting rows of a tidy table, and drawing them at a step or through training.
+// What the analyses share: selecting rows of a tidy table, and drawing them at a step or through training.
 
 const where = (rows, wanted) =>
   rows.filter((row) => Object.entries(wanted).every(([key, value]) => row[key] === value));

@@ -85,8 +85,8 @@ function fittingScale(values) {
 }
 
 /**
- * The range of a linear axis for curves with `drops`, with room for labels above them. The first fall of a loss runs off
- * the top if it would flatten all from the plateau on.
+ * The range of a linear axis for curves with `drops`, with room for labels above them. The first fall of a loss runs
+ * off the top if it would flatten all from the plateau on.
  */
 function framed(traces, drops) {
   const from = Math.min(...drops.map((drop) => drop.plateau_start));

@@ -134,7 +134,7 @@ function ablationMap(place, rows) {
       hovertemplate: "layer %{y}, head %{x}: %{z:.3~g} ± %{customdata:.2~g}<extra></extra>",
     };
     const layout = {
-      height: Math.max(340, 50 + 44 * layers),
+      height: 50 + layers * Math.max(44, Math.min(290 / layers, 120)),
       margin: { l: 44, t: 44, b: 6, r: 14 },
       xaxis: gridAxis("head", heads, [-0.5, heads - 0.5], { side: "top" }),
       yaxis: gridAxis("layer", layers, [layers - 0.5, -0.5]),

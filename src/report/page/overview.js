@@ -21,7 +21,7 @@ function story(run) {
   else if (run.last.step != null) sentences.push(`No drop in ${metric} up to step ${number(run.last.step)}.`);
   else sentences.push("No metrics have been recorded.");
   if (later.length) sentences.push(`Later drops: step ${later.map((drop) => number(drop.step)).join("; step ")}.`);
-  if (run.status === "diverged") sentences.push("Training ended when the loss was no longer finite.");
+  if (run.status === "diverged") sentences.push(`The loss was not finite at step ${number(run.diverged_at)}.`);
   if (run.status === "interrupted") sentences.push("Training was stopped early, and can be resumed.");
   if (run.status === "running") sentences.push("Training had not ended when this report was written.");
   return sentences.join(" ");
