@@ -9,6 +9,7 @@
 #include <map>
 #include <set>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "io/json_files.hpp"
@@ -17,8 +18,9 @@ namespace abrupt {
 namespace {
 
 /// The analyses that `page/analyses.js` has figures for.
-const std::set<std::string> drawn = {"copying", "ablation",   "attention", "patching",       "transplant",
-                                     "probes",  "embeddings", "baseline",  "generalization", "geometry"};
+constexpr std::array<std::string_view, 10> drawn = {"copying",        "ablation", "attention",  "patching",
+                                                    "transplant",     "probes",   "embeddings", "baseline",
+                                                    "generalization", "geometry"};
 
 constexpr size_t all_tables_bytes = 13'000'000;  // with plotly.js and the curves, under 20 MB
 constexpr size_t plain_table_bytes = 200'000;
@@ -65,10 +67,11 @@ Json packed(const Json& pattern) {
 
 ShownTable read_analysis(const std::filesystem::path& file) {
   ShownTable analysis{file.stem().string()};
+  const bool is_drawn = std::ranges::find(drawn, analysis.name) != drawn.end();
   size_t plain_bytes = 0;
   for_each_row(file, TornLine::ignore, [&](Json& row) {
     ++analysis.all_rows;
-    if (drawn.contains(analysis.name)) {
+    if (is_drawn) {
       if (!row["step"].is_number_integer()) throw InputError("a row needs a whole number as its step");
       row.erase("interventions");
       if (row.contains("pattern")) row["pattern"] = packed(row["pattern"]);

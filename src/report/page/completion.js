@@ -77,56 +77,35 @@ function exampleFigure(place, rows) {
   });
 }
 
-function baselineFigures(place, rows) {
-  const scored = rows.filter((row) => row.method !== "example");
-  const line = (color) => ({ color, width: 2 });
-  methodFigure(
-    place,
-    scored.filter((row) => row.method !== "penalized"),
-    {
-      title: "Model against baseline",
-      caption: "The model beats the solver wherever its loss is the lower one.",
-      half: true,
-    },
-    (methods, key, yaxis) => ({
-      data: methods.map((method) => rowSeries(method.name, method.rows, "mask_probability", key, line(method.color))),
-      layout: { xaxis: axis("mask probability", { showgrid: false }), yaxis, hovermode: "x unified" },
-    }),
-  );
+function maskFigure(place, rows) {
+  const caption = "The model beats the solver wherever its loss is the lower one.";
+  methodFigure(place, rows, { title: "Model against baseline", caption, half: true }, (methods, key, yaxis) => ({
+    data: methods.map(({ name, color, rows: own }) => rowSeries(name, own, "mask_probability", key, { color })),
+    layout: { xaxis: axis("mask probability", { showgrid: false }), yaxis, hovermode: "x unified" },
+  }));
+}
 
-  const penalized = where(scored, { method: "penalized" });
-  const penalties = levels(penalized, "penalty");
-  const rivals = where(scored, { mask_probability: penalized[0].mask_probability });
-  methodFigure(
-    place,
-    rivals.filter((row) => row.method !== "copying"),
-    {
-      title: "Penalised baseline",
-      caption: "A larger λ lowers the nuclear norm but fits the observed entries less.",
-      half: true,
-    },
-    (methods, key, yaxis) => ({
-      data: methods.map(({ name, color, rows: own }) => {
-        if (own[0].method === "penalized") return rowSeries(name, own, "penalty", key, line(color));
-        return {
-          ...series(
-            name,
-            penalties,
-            penalties.map(() => own[0][key]),
-            line(color),
-          ),
-          mode: "lines",
-        };
-      }),
-      layout: {
-        xaxis: axis("penalty λ", { type: "log", tickvals: penalties, tickformat: "~g", showgrid: false }),
-        yaxis,
-        hovermode: "x unified",
-      },
-    }),
-  );
-  const examples = where(rows, { method: "example" });
-  if (examples.length) exampleFigure(place, examples);
+/** The penalised solver by its penalty, beside a level line for each method that has none. */
+function penaltyFigure(place, rows) {
+  const penalties = levels(where(rows, { method: "penalized" }), "penalty");
+  const trace = ({ name, color, rows: own }, key) => {
+    if (own[0].method === "penalized") return rowSeries(name, own, "penalty", key, { color });
+    const level = penalties.map(() => own[0][key]);
+    return { ...series(name, penalties, level, { color }), mode: "lines" };
+  };
+  const caption = "A larger λ lowers the nuclear norm but fits the observed entries less.";
+  methodFigure(place, rows, { title: "Penalised baseline", caption, half: true }, (methods, key, yaxis) => {
+    const xaxis = axis("penalty λ", { type: "log", tickvals: penalties, tickformat: "~g", showgrid: false });
+    return { data: methods.map((method) => trace(method, key)), layout: { xaxis, yaxis, hovermode: "x unified" } };
+  });
+}
+
+function baselineFigures(place, rows) {
+  const of = (...methods) => rows.filter((row) => methods.includes(row.method));
+  const [{ mask_probability }] = of("penalized");
+  maskFigure(place, of("model", "exact", "copying", "truth"));
+  penaltyFigure(place, where(of("model", "exact", "penalized", "truth"), { mask_probability }));
+  if (of("example").length) exampleFigure(place, of("example"));
 }
 
 function generalizationFigures(place, rows) {
