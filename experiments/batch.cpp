@@ -2,10 +2,12 @@
 #include "commands.hpp"
 #include "console.hpp"
 #include "io/safetensors.hpp"
+#include "run/layout.hpp"
 
 namespace abrupt::command {
 
 Status run(const TrainingBatch& arguments, const Context& context) {
+  run_folder::protect(arguments.out);
   const Batch batch = Run(arguments.run, context.registry, warn).batch_at(arguments.step);
   NamedTensors tensors = {{"tokens", batch.tokens}, {"targets", batch.targets}};
   if (batch.weights.defined()) tensors["weights"] = batch.weights;

@@ -216,6 +216,8 @@ int cli(int argc, const char* const* argv, const Registry& registry) {
     return std::cout.flush() ? status : fail("cannot write to standard output", failure);
   } catch (const InputError& error) {
     return fail(error.what(), bad_input);
+  } catch (const std::bad_alloc&) {
+    return fail("out of memory", failure);
   } catch (const c10::Error& error) {
     return fail(error.what_without_backtrace(), failure);
   } catch (const std::exception& error) {

@@ -7,6 +7,7 @@
 #include "core/names.hpp"
 #include "io/json_files.hpp"
 #include "io/safetensors.hpp"
+#include "run/layout.hpp"
 #include "run/record.hpp"
 
 namespace abrupt::command {
@@ -47,17 +48,17 @@ Interventions load_interventions(const std::string& file) {
 }  // namespace
 
 Status run(const Eval& arguments, const Context& context) {
+  if (!arguments.out.empty()) run_folder::protect(arguments.out);
   const Run stored(arguments.run, context.registry, warn);
   const Experiment experiment = changed_experiment(stored, arguments.overrides);
   const Interventions interventions = load_interventions(arguments.interventions);
   const ThreadScope threads(std::min(experiment.threads.value_or(available_cores()), available_cores()));
   const int64_t step = arguments.step ? *arguments.step : stored.last_checkpoint();
 
-  Transformer model = stored.model_at(step);
-  if (!arguments.overrides.empty()) {
-    const bool moved = experiment.device != stored.experiment().device;
-    model = model.clone(compute_of(experiment, moved ? find_device(experiment.device) : model.compute().device));
-  }
+  const auto sets_device = [](const std::string& change) { return change.starts_with("device="); };
+  const c10::Device device = std::ranges::any_of(arguments.overrides, sets_device) ? find_device(experiment.device)
+                                                                                   : recorded_device(stored, warn);
+  const Transformer model = stored.model_at(step, compute_of(experiment, device));
   const Batch data = evaluation_data(experiment, arguments.split);
   // Means are those of the run's own held-out data, whatever is being measured.
   const Hooks hooks = interventions.empty() ? Hooks() : to_hooks(interventions, model, stored.held_out().tokens);

@@ -21,7 +21,12 @@ std::string main_metric(const Json& config) {
 
 void print_outcome(const Run& run, const Context& context) {
   Json summary = run.summary();
-  const std::string report = write_report(run);
+  Json report;
+  try {
+    report = write_report(run).string();
+  } catch (const std::exception& error) {  // the run itself is safe
+    warn(std::string("there is no new report: ") + error.what());
+  }
   if (context.json) {
     summary.update({{"run", run.folder().string()}, {"report", report}});
     print_result(summary, context);
@@ -31,7 +36,7 @@ void print_outcome(const Run& run, const Context& context) {
   std::cout << text_plot(curve_of(run.metrics(), main_metric(run.config())), run.floors(), drops) << '\n';
   for (const Drop& drop : drops) std::cout << describe(drop) << '\n';
   if (drops.empty()) std::cout << "No drop was found.\n";
-  std::cout << "Report: " << report << '\n';
+  if (!report.is_null()) std::cout << "Report: " << brief(report) << '\n';
 }
 
 Status follow(const std::function<Run(const Monitor&)>& training, const Json& config, const Context& context) {
@@ -55,8 +60,8 @@ Status follow(const std::function<Run(const Monitor&)>& training, const Json& co
         run.checkpoints().empty() ? "" : detail::concat("; its last checkpoint is step ", run.last_checkpoint()));
   }
   if (summary.at("status") == "finished") return success;
-  std::cerr << "Stopped at step " << run.last_checkpoint() << ". To go on: abrupt resume " << run.folder().string()
-            << '\n';
+  std::cerr << "Stopped at step " << summary.at("final").at("step") << ". To go on: abrupt resume "
+            << run.folder().string() << '\n';
   return StopSignals::received() ? interrupted : success;
 }
 

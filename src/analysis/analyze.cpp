@@ -108,8 +108,7 @@ std::vector<Job> plan_jobs(const Analyses& analyses, const Subject& subject, int
   std::vector<Job> jobs;
   for (const auto& [name, analysis] : analyses) {
     const Json column = analysis.uses_final_model ? Json{{"final_step", final_step}} : Json::object();
-    Json settings = {{"version", ABRUPT_VERSION},
-                     {"options", analysis.options},
+    Json settings = {{"options", analysis.options},
                      {"task", config.at("task")},
                      {"eval_size", config.at("train").at("eval_size")},
                      {"precision", config.at("precision")}};
@@ -178,7 +177,7 @@ AnalyzeSummary analyze(const Run& run, const AnalyzeOptions& options, const Anal
   auto jobs = plan_jobs(analyses, subject, final_step);
   work_through(steps, jobs, subject, follower, summary);
   for (const auto& job : jobs) {
-    job.table.join(run.checkpoints());
+    job.table.join();
     if (std::filesystem::exists(job.table.path())) summary.tables[job.name] = job.table.path();
   }
   return summary;

@@ -47,6 +47,13 @@ Analysis on_matrices(const std::function<Measure(const Subject&, const MatrixCom
               }};
 }
 
+/// Drawn again, since the checkpoint of step 0 may be gone.
+Transformer first_weights(const Subject& subject) {
+  Transformer model = subject.final_model.clone();
+  model.initialize(subject.run.record().at("first_weights").at("init_seed"));
+  return model;
+}
+
 std::map<std::string, Analysis> built_in() {
   using Matrices = const MatrixCompletionOptions&;
   std::map<std::string, Analysis> all;
@@ -58,8 +65,7 @@ std::map<std::string, Analysis> built_in() {
     return with(transplant, subject.final_model, subject.data());
   };
   all["geometry"].prepare = [](const Subject& subject) {
-    return prepare_geometry(subject.run.model_at(subject.run.checkpoints().front()), subject.final_model,
-                            subject.data());
+    return prepare_geometry(first_weights(subject), subject.final_model, subject.data());
   };
   all["copying"] = on_matrices([](const Subject& subject, Matrices) { return with(copying, subject.data()); });
   all["patching"] = on_matrices([](const Subject& subject, Matrices) { return with(patching, subject.data()); });

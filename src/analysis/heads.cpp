@@ -108,7 +108,8 @@ Table describe_heads(const Transformer& model, const Batch& batch, std::optional
     model.forward(slice.tokens, {{"blocks.*.attn.hook_pattern", look}});
   }
 
-  const auto chance = scores_of(uniform_pattern(model, batch.tokens.size(1)), relations, batch).mean({0, 1}).cpu();
+  const auto chance =
+      scores_of(uniform_pattern(model, batch.tokens.size(1)), relations, batch).mean(at::IntArrayRef{0, 1}).cpu();
   Table table;
   for (int64_t layer = 0; layer < model.options().layers; ++layer) {
     const auto& [slice_scores, pattern_sum] = seen.at(block_hook(layer, "attn.hook_pattern"));

@@ -147,7 +147,7 @@ Table probes(const Transformer& model, const Batch& batch, const ProbeTargets& t
   const auto errors_of = [&](const at::Tensor& answers) {
     return (answers - test_values).square().split_with_sizes(stacked.widths, 2);
   };
-  const auto variances = errors_of(fit_values.mean({0, 1}));
+  const auto variances = errors_of(fit_values.mean(at::IntArrayRef{0, 1}));
 
   Table table;
   for (size_t layer = 0; layer < hooks.size(); ++layer) {

@@ -14,10 +14,20 @@ namespace {
 
 namespace fs = std::filesystem;
 
-std::string next_line(std::istream& input) {
+/// A part: a line that says what its rows were computed from, then the rows.
+struct Part {
+  Json origin;
+  std::string rows;
+};
+
+/// Empty if the part is missing or damaged.
+Part read_part(const fs::path& file) {
+  std::ifstream input(file);
   std::string line;
   std::getline(input, line);
-  return line;
+  Part part = {Json::parse(line, nullptr, false), {std::istreambuf_iterator(input), {}}};
+  const bool whole = part.origin.is_object() && part.origin["crc32c"] == crc32c(part.rows);
+  return whole ? part : Part();
 }
 
 std::string part_name(int64_t step) { return detail::concat(std::setfill('0'), std::setw(9), step, ".jsonl"); }
@@ -25,40 +35,37 @@ std::string part_name(int64_t step) { return detail::concat(std::setfill('0'), s
 }  // namespace
 
 StoredTable::StoredTable(const fs::path& folder, const std::string& name, const Json& settings)
-    : path_(folder / (name + ".jsonl")), parts_(folder / "parts" / name), settings_(to_text(settings)) {}
+    : path_(folder / (name + ".jsonl")), parts_(folder / "parts" / name), settings_(settings) {}
 
 fs::path StoredTable::part(const std::string& split, int64_t step) const { return parts_ / split / part_name(step); }
 
 bool StoredTable::has(const std::string& split, int64_t step, const std::string& weights) const {
-  std::ifstream input(part(split, step));
-  return next_line(input) == settings_ && next_line(input) == weights;
+  Json origin = read_part(part(split, step)).origin;
+  return origin["settings"] == settings_ && origin["weights"] == weights;
 }
 
 void StoredTable::save(const std::string& split, int64_t step, const std::string& weights, const Table& rows) const {
-  std::string text = settings_ + '\n' + weights + '\n';
+  std::string text;
   for (const auto& row : rows) text += to_text(row) + '\n';
-  write_file(part(split, step), text);
+  const Json origin = {{"settings", settings_}, {"weights", weights}, {"crc32c", crc32c(text)}};
+  write_file(part(split, step), to_text(origin) + '\n' + text);
 }
 
-void StoredTable::join(const std::vector<int64_t>& checkpoints) const {
+void StoredTable::join() const {
   if (!fs::exists(parts_)) return;
-  std::set<fs::path> names;
-  for (const int64_t step : checkpoints) names.insert(part_name(step));
   std::set<fs::path> files;
   for (const auto& entry : fs::recursive_directory_iterator(parts_)) {
-    if (entry.is_regular_file()) files.insert(entry.path());
+    if (entry.path().extension() == ".jsonl") files.insert(entry.path());
   }
 
   Staged joined(path_);
   OutputFile output(joined.path(), OutputFile::Mode::replace);
   for (const auto& file : files) {
-    auto input = open_input(file);
-    if (!names.contains(file.filename()) || next_line(input) != settings_) {
+    if (Part part = read_part(file); part.origin["settings"] == settings_) {
+      output.write(part.rows);
+    } else {
       fs::remove(file);
-      continue;
     }
-    next_line(input);
-    for (std::string row; std::getline(input, row);) output.write(row + '\n');
   }
   output.sync();
   // A table that has not changed keeps its date, for tools such as make and rsync.

@@ -3,14 +3,13 @@
 #include <cstdint>
 #include <filesystem>
 #include <string>
-#include <vector>
 
 #include "abrupt/core/json.hpp"
 
 namespace abrupt::analysis {
 
 /// An analysis's table in a run's folder. Each checkpoint's rows are saved at once as a part,
-/// `parts/NAME/SPLIT/STEP.jsonl`, under two lines that say what they were computed from. `NAME.jsonl` is the parts
+/// `parts/NAME/SPLIT/STEP.jsonl`, under a line that says what they were computed from. `NAME.jsonl` is the parts
 /// joined, so no step needs another's rows in memory.
 class StoredTable {
  public:
@@ -21,8 +20,8 @@ class StoredTable {
   bool has(const std::string& split, int64_t step, const std::string& weights) const;
   void save(const std::string& split, int64_t step, const std::string& weights, const Table& rows) const;
 
-  /// Brings `NAME.jsonl` up to date. Parts of other settings, or of steps that are not in `checkpoints`, are removed.
-  void join(const std::vector<int64_t>& checkpoints) const;
+  /// Brings `NAME.jsonl` up to date. Parts that are damaged or of other settings are removed.
+  void join() const;
 
   const std::filesystem::path& path() const { return path_; }
 
@@ -31,7 +30,7 @@ class StoredTable {
 
   std::filesystem::path path_;
   std::filesystem::path parts_;
-  std::string settings_;
+  Json settings_;
 };
 
 }  // namespace abrupt::analysis

@@ -2,6 +2,7 @@
 
 #ifdef ABRUPT_CUDA
 #include <ATen/cuda/CUDAGraph.h>
+#include <c10/cuda/CUDACachingAllocator.h>
 #include <c10/cuda/CUDAGuard.h>
 #endif
 
@@ -16,6 +17,7 @@ std::function<void()> replayable([[maybe_unused]] c10::Device device, std::funct
     const c10::cuda::CUDAStreamGuard on_stream(stream);
     for (int i = 0; i < 3; ++i) work();  // libraries set themselves up on first use, which cannot be captured either
     stream.synchronize();
+    c10::cuda::CUDACachingAllocator::emptyCache();  // the graph takes memory of its own
     const auto graph = std::make_shared<at::cuda::CUDAGraph>();
     graph->capture_begin();
     work();

@@ -43,7 +43,7 @@ void read_machine(Fields& fields, Experiment& experiment) {
   experiment.precision = precision == "fp32" ? Precision::fp32 : Precision::bf16;
   if (precision == "auto") experiment.precision.reset();
   fields.read("tf32", experiment.tf32);
-  fields.choose("kernels", experiment.kernels, {"tuned", "reference", "experimental"});
+  fields.choose("kernels", experiment.kernels, {"tuned", "reference", "fused"});
   fields.read("threads", experiment.threads, between(1, 1024));
 }
 

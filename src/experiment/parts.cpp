@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "abrupt/core/error.hpp"
+
 namespace abrupt {
 
 Optimizer make_optimizer(const Experiment& experiment) {
@@ -19,6 +21,19 @@ std::vector<std::string> other_evaluated_splits(const TaskInfo& info) {
     if (name != "held_out" && (name != "train" || size)) names.push_back(name);
   }
   return names;
+}
+
+std::string first_difference(const Experiment& left, const std::string& left_place, const Experiment& right,
+                             const std::string& right_place) {
+  const Json one = to_json(left), other = to_json(right);
+  const Json changes = Json::diff(one, other);
+  if (changes.empty()) return "";
+  std::string path = changes.front().at("path");
+  if (path.ends_with("/-")) path.resize(path.size() - 2);  // a list that has grown
+  const Json::json_pointer pointer(path);
+  std::ranges::replace(path, '/', '.');
+  return detail::concat(path.substr(1), " is ", one.value(pointer, Json()), " ", left_place, " and ",
+                        other.value(pointer, Json()), " ", right_place);
 }
 
 }  // namespace abrupt

@@ -16,6 +16,10 @@ bool is_frozen(const Parameter& parameter, const TrainOptions& train);
 /// The splits that a row of metrics covers beside the held-out one. An endless training set has `train_loss` instead.
 std::vector<std::string> other_evaluated_splits(const TaskInfo& info);
 
+/// "KEY is VALUE LEFT_PLACE and VALUE RIGHT_PLACE" for the first key in which two experiments differ; else empty.
+std::string first_difference(const Experiment& left, const std::string& left_place, const Experiment& right,
+                             const std::string& right_place);
+
 std::vector<Watch> read_watches(const Json& list);
 
 }  // namespace abrupt

@@ -71,9 +71,9 @@ void OutputFile::sync() {
 Staged::Staged(const fs::path& destination) : destination_(fs::weakly_canonical(fs::absolute(destination))) {
   if (!destination_.has_filename()) destination_ = destination_.parent_path();
   if (fs::is_other(destination_)) throw InputError("cannot write ", destination, ": it is not a regular file");
-  path_ = destination_.string() + suffix;
+  path_ = destination_.parent_path() / ("." + destination_.filename().string() + suffix);
   create_folder(destination_.parent_path());
-  fs::remove_all(path_);
+  fs::remove_all(path_);  // what a crash left
 }
 
 Staged::~Staged() {

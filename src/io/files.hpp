@@ -44,7 +44,7 @@ class Staged {
   const std::filesystem::path& path() const { return path_; }
   void commit();
 
-  static constexpr const char* suffix = ".partial";
+  static constexpr const char* suffix = ".abrupt.partial";
 
  private:
   std::filesystem::path destination_;

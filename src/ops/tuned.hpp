@@ -12,7 +12,7 @@ namespace abrupt::ops {
 // Each operation here runs as tuned code where `kernels` asks for that and tuned code exists for the device, the
 // precision and the form. Otherwise it runs its plain definition.
 
-/// What runs a block of this form: "reference", "experimental", or the instruction set of the tuned code.
+/// What runs a block of this form: "reference", "fused", or the instruction set of the tuned code.
 std::string block_kernels(const BlockForm& form, const Compute& compute);
 
 at::Tensor block(const at::Tensor& input, const BlockWeights& weights, const BlockForm& form, const Compute& compute);

@@ -103,12 +103,12 @@ bool has_tuned_block(const Compute& compute) {
 }  // namespace
 
 std::string block_kernels(const BlockForm& /*form*/, const Compute& compute) {
-  if (compute.kernels == Kernels::experimental) return "experimental";
+  if (compute.kernels == Kernels::fused) return "fused";
   return has_tuned_block(compute) ? cpu::kernels().name : "reference";
 }
 
 at::Tensor block(const at::Tensor& input, const BlockWeights& weights, const BlockForm& form, const Compute& compute) {
-  if (compute.kernels == Kernels::experimental) return cuda::block(input, weights, form, compute.precision);
+  if (compute.kernels == Kernels::fused) return cuda::block(input, weights, form, compute.precision);
   if (!has_tuned_block(compute)) return block(input, weights, form, compute.precision);
   const variable_list tensors = flatten(weights);
   if (!fits_kernels(input, tensors, form)) return block(input, weights, form, compute.precision);

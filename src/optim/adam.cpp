@@ -36,8 +36,7 @@ class Adam : public UpdateRule {
       means.push_back(state.at("mean"));
       mean_squares.push_back(state.at("mean_square"));
     }
-    if (info.kernels == Kernels::experimental)
-      return ops::cuda::adam_update(weights, gradients, means, mean_squares, step);
+    if (info.kernels == Kernels::fused) return ops::cuda::adam_update(weights, gradients, means, mean_squares, step);
     for (size_t i = 0; i < slots.size(); ++i) {
       ops::adam_update(weights[i], gradients[i], means[i], mean_squares[i], step, info.kernels);
     }

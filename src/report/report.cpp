@@ -7,6 +7,7 @@
 #include "report/analysis_data.hpp"
 #include "report/assets.hpp"
 #include "report/page_data.hpp"
+#include "run/layout.hpp"
 
 namespace abrupt {
 namespace {
@@ -29,6 +30,7 @@ std::string to_inert_text(const Json& json) {
 void write_report(const std::vector<Run>& runs, const std::filesystem::path& file) {
   if (runs.empty()) throw InputError("a report needs at least one run");
   if (std::filesystem::is_directory(file)) throw InputError(file, " is a folder; name a file for the report");
+  run_folder::protect(file);
   Json data = {{"runs", page_data(runs)}};
   data["analyses"] = data["runs"].size() == 1 ? analysis_data(runs.front()) : Json::array();
   write_file(file, detail::concat(abrupt_report_head, "<style>\n", abrupt_report_style, "</style>\n<body>\n",

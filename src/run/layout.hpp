@@ -1,5 +1,7 @@
 #pragma once
 
+#include <filesystem>
+
 /// The names in a run folder.
 namespace abrupt::run_folder {
 
@@ -11,5 +13,11 @@ constexpr const char* summary = "summary.json";
 constexpr const char* metrics = "metrics.jsonl";
 constexpr const char* checkpoints = "checkpoints";
 constexpr const char* tensorboard = "tensorboard";
+
+/// Whether a run has been started in `folder`. Its config is the last thing that starting writes.
+bool holds_run(const std::filesystem::path& folder);
+
+/// Refuses to let an output take the place of what training wrote in any run folder.
+void protect(const std::filesystem::path& output);
 
 }  // namespace abrupt::run_folder

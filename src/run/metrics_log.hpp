@@ -8,6 +8,9 @@
 
 namespace abrupt {
 
+/// A run's rows of metrics, without a last one that was cut short.
+Table read_metrics(const std::filesystem::path& run);
+
 /// Writes a run's rows of metrics, as JSON Lines and as TensorBoard events.
 class MetricsLog {
  public:

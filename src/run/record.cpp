@@ -22,7 +22,7 @@ Compute compute_of(const Experiment& experiment, c10::Device device) {
 Json describe_machine(const Experiment& settled_experiment, c10::Device device) {
   const std::string kernels =
       ops::block_kernels(settled_experiment.model.block, compute_of(settled_experiment, device));
-  const bool tuned = kernels != "reference" && kernels != "experimental";
+  const bool tuned = kernels != "reference" && kernels != "fused";
   return {{"abrupt_version", ABRUPT_VERSION},
           {"libtorch_version", TORCH_VERSION},
           {"device", device.str()},
@@ -47,7 +47,7 @@ Json new_record(const Experiment& settled_experiment, c10::Device device) {
 
 c10::Device recorded_device(const Run& run, const Warn& warn) {
   const std::string name = run.record().at("device");
-  if (has_device(name)) return find_device(name);
+  if (is_device_name(name) && has_device(name)) return find_device(name);
   if (warn) warn(detail::concat(run.folder(), " was trained on ", name, ", which this machine lacks; using the CPU"));
   return c10::kCPU;
 }

@@ -8,6 +8,7 @@
 #include "run/checkpoint.hpp"
 #include "run/curves.hpp"
 #include "run/layout.hpp"
+#include "run/metrics_log.hpp"
 #include "run/record.hpp"
 
 namespace abrupt {
@@ -19,6 +20,17 @@ std::vector<int64_t> some_checkpoints(const Run& run) {
   return steps;
 }
 
+/// Reads one of the run's own files, and refuses it unless it has a value of each example's kind.
+Json read_checked(const std::filesystem::path& file, const Json& examples) {
+  Json stored = read_json(file);
+  for (const auto& [key, example] : examples.items()) {
+    if (!stored.contains(key) || std::string_view(stored[key].type_name()) != example.type_name()) {
+      throw InputError(file, " is damaged: it lacks the ", example.type_name(), " ", key);
+    }
+  }
+  return stored;
+}
+
 }  // namespace
 
 Run::Run(std::filesystem::path folder, Registry registry, Warn warn)
@@ -27,8 +39,7 @@ Run::Run(std::filesystem::path folder, Registry registry, Warn warn)
   for (const char* file : {run_folder::config, run_folder::record}) {
     if (!exists(folder_ / file)) throw InputError(folder_, " is not a run folder: it has no ", file);
   }
-  const Json stored = record();
-  const Json version = stored.contains("format_version") ? stored["format_version"] : Json();
+  const Json version = read_checked(folder_ / run_folder::record, {{"format_version", 0}})["format_version"];
   if (version != run_folder::format_version) {
     throw InputError(folder_ / run_folder::record, " has format_version ", version, ", but this release reads only ",
                      run_folder::format_version);
@@ -37,18 +48,19 @@ Run::Run(std::filesystem::path folder, Registry registry, Warn warn)
 
 std::string Run::name() const { return canonical(folder_).filename(); }
 
-Json Run::config() const { return read_json(folder_ / run_folder::config); }
+Json Run::config() const { return read_checked(folder_ / run_folder::config, {{"drops", Json::array()}}); }
 
-Json Run::record() const { return read_json(folder_ / run_folder::record); }
+Json Run::record() const {
+  return read_checked(folder_ / run_folder::record,
+                      {{"device", ""}, {"floors", Json::array()}, {"stretches", Json::array()}});
+}
 
 Json Run::summary() const {
-  if (exists(folder_ / run_folder::summary)) return read_json(folder_ / run_folder::summary);
+  if (exists(folder_ / run_folder::summary)) return read_checked(folder_ / run_folder::summary, {{"status", ""}});
   return {{"status", "running"}, {"final", nullptr}, {"drops", Json::array()}};  // it has only just begun
 }
 
-Table Run::metrics() const {
-  return exists(folder_ / run_folder::metrics) ? read_table(folder_ / run_folder::metrics, TornLine::ignore) : Table();
-}
+Table Run::metrics() const { return read_metrics(folder_); }
 
 std::vector<Floor> Run::floors() const {
   const Json stored = record();
@@ -80,16 +92,32 @@ int64_t Run::checkpoint_after(int64_t step) const {
   return found == steps.end() ? steps.back() : *found;
 }
 
-Experiment Run::experiment() const { return load_experiment(folder_ / run_folder::config, {}, registry_); }
+Experiment Run::experiment() const {
+  Experiment experiment = load_experiment(folder_ / run_folder::config, {}, registry_);
+  const Json stored = record();
+  std::string difference = "run.json has no config";
+  for (const Json& stretch : stored.at("stretches")) {
+    Experiment trained = parse_experiment(stretch.at("config"), {}, registry_);
+    trained.drops = experiment.drops;
+    trained.threads = experiment.threads;
+    difference = first_difference(trained, "in run.json", experiment, "here");
+    if (difference.empty()) return experiment;
+  }
+  throw InputError(folder_ / run_folder::config, " is not the config that the run was trained with: ", difference);
+}
 
 Transformer Run::model_at(int64_t step) const {
+  return model_at(step, compute_of(experiment(), recorded_device(*this, warn_)));
+}
+
+Transformer Run::model_at(int64_t step, const Compute& compute) const {
   if (const std::vector<int64_t> steps = checkpoints(); !std::ranges::binary_search(steps, step)) {
     throw InputError(folder_, " has no checkpoint at step ", step, "; it has ", listing(steps));
   }
   const Checkpoint checkpoint(folder_, step);
   checkpoint.verify(Checkpoint::Part::weights);
   const Experiment whole = experiment();
-  Transformer model(whole.model, make_task(whole)->info().dimensions, compute_of(whole, recorded_device(*this, warn_)));
+  Transformer model(whole.model, make_task(whole)->info().dimensions, compute);
   checkpoint.read_weights(weights_of(model));
   return model;
 }

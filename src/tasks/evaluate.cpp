@@ -54,8 +54,9 @@ Json score(const at::Tensor& outputs, const Batch& batch) {
   return summarize(target_losses(outputs, batch), predictions(outputs, batch.loss), batch);
 }
 
-Json evaluate(const Transformer& model, const Batch& batch, const Interventions& interventions) {
-  const Hooks hooks = to_hooks(interventions, model, batch.tokens);
+Json evaluate(const Transformer& model, const Batch& batch, const Interventions& interventions,
+              const at::Tensor& sample) {
+  const Hooks hooks = to_hooks(interventions, model, sample.defined() ? sample : batch.tokens);
   std::vector<at::Tensor> losses, answers;
   int64_t first = 0;
   for (const at::Tensor& tokens : slices(model, batch.tokens)) {  // so that all the logits are never held at once

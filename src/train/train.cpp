@@ -1,8 +1,6 @@
 #include "abrupt/train/train.hpp"
 
-#include <algorithm>
-
-#include "core/names.hpp"
+#include "experiment/parts.hpp"
 #include "io/files.hpp"
 #include "io/json_files.hpp"
 #include "run/layout.hpp"
@@ -13,10 +11,7 @@ namespace abrupt {
 namespace fs = std::filesystem;
 namespace {
 
-/// config.json is the last thing that starting a run writes.
-bool holds_run(const fs::path& folder) {
-  return exists(folder / run_folder::config) && exists(folder / run_folder::record);
-}
+using run_folder::holds_run;
 
 /// Refuses a folder that holds anything but what a start that was cut short leaves.
 void require_vacant(const fs::path& folder) {
@@ -38,15 +33,18 @@ void require_same_config(Experiment experiment, const Run& run) {
   const Experiment stored = run.experiment();
   if (!experiment.threads) experiment.threads = stored.threads;
   if (!experiment.precision) experiment.precision = stored.precision;
-  const Json given = to_json(experiment);
-  const Json first = to_json(parse_experiment(run.record().at("stretches").at(0).at("config"), {}, run.registry()));
-  if (given == first || given == to_json(stored)) return;
+  if (to_json(experiment) == to_json(stored)) return;
+  const Experiment first = parse_experiment(run.record().at("stretches").at(0).at("config"), {}, run.registry());
+  const std::string difference = first_difference(first, "there", experiment, "here");
+  if (!difference.empty()) throw InputError(run.folder(), " holds a run of another config: ", difference);
+}
 
-  std::string path = Json::diff(first, given).at(0).at("path");
-  const Json::json_pointer pointer(path);
-  std::ranges::replace(path, '/', '.');
-  throw InputError(run.folder(), " holds a run of another config: ", path.substr(1), " is ",
-                   first.value(pointer, Json()), " there and ", given.value(pointer, Json()), " here");
+bool is_finished(const Run& run) {
+  try {
+    return run.summary().at("status") == "finished";
+  } catch (const InputError&) {
+    return false;  // resuming writes a damaged summary anew
+  }
 }
 
 void warn_of_differences(const Json& record, const Json& machine, const Warn& warn) {
@@ -90,6 +88,7 @@ Run train_or_resume(const Experiment& experiment, const fs::path& folder, const 
   if (!holds_run(folder)) return train(experiment, folder, monitor);
   const Run run(folder, experiment.registry, monitor.on_warning);
   require_same_config(experiment, run);
+  find_device(experiment.device);  // one that is asked for by name must be there
   return resume(run, std::nullopt, monitor);
 }
 
@@ -100,7 +99,8 @@ Run resume(const Run& run, std::optional<int64_t> last_step, const Monitor& moni
   Experiment experiment = settled(run.experiment(), device);
   TrainOptions& options = experiment.train;
   const int64_t target = last_step.value_or(options.steps);
-  if (target > options.steps) {
+  const bool longer = target > options.steps;
+  if (longer) {
     options.schedule.steps = options.schedule.steps.value_or(options.steps);
     options.steps = target;
   }
@@ -108,11 +108,18 @@ Run resume(const Run& run, std::optional<int64_t> last_step, const Monitor& moni
 
   const std::optional<int64_t> whole = Checkpoint::last_whole(run.folder(), Checkpoint::Part::everything, warn);
   const int64_t first = whole.value_or(0);
-  if (target < first) throw InputError(run.folder(), " is at step ", first, " already, past step ", target);
-  if (whole == options.steps && run.summary().at("status") == "finished") return run;
+  const std::optional<int64_t> reached = Checkpoint::last_whole(run.folder(), Checkpoint::Part::weights, {});
+  if (target < reached.value_or(0)) {
+    throw InputError(run.folder(), " is at step ", reached.value_or(0), " already, past step ", target);
+  }
+  // A finished run whose checkpoints were pruned to save space is not trained all over again.
+  const bool pruned = !whole && (reached == target || run.checkpoints().empty());
+  if (!longer && (whole == options.steps || pruned) && is_finished(run)) {
+    return run;
+  }
 
   warn_of_differences(run.record(), describe_machine(experiment, device), warn);
-  if (!whole && !run.checkpoints().empty()) warn("no checkpoint is whole, so the run is replayed from step 0");
+  if (!whole && run.metrics().size() > 1) warn("no checkpoint is whole, so the run is replayed from step 0");
   if (target > first && rate_factor(options.schedule, target - 1, options.steps) == 0) {
     warn(detail::concat("the schedule holds the learning rate at 0 from step ", options.schedule.steps.value_or(0),
                         " on"));

@@ -42,7 +42,6 @@ bool is_finite(const at::Tensor& tensor) { return tensor.isfinite().all().item<b
 Trainer::Trainer(const Experiment& settled_experiment, c10::Device device)
     : experiment_(settled_experiment),
       threads_(experiment_.threads.value_or(1)),
-      tf32_(experiment_.tf32),
       task_(make_task(experiment_)),
       optimizer_(make_optimizer(experiment_)),
       model_(first_model(experiment_, *task_, device)) {
@@ -63,7 +62,8 @@ Batch Trainer::next_batch() const {
 
 at::Tensor Trainer::differentiate(const Batch& batch) {
   const at::AutoGradMode gradients(true);
-  if (experiment_.kernels == Kernels::experimental && !recorded_) recorded_.emplace(model_, batch);
+  const Tf32Scope tf32(experiment_.tf32);
+  if (experiment_.kernels == Kernels::fused && !recorded_) recorded_.emplace(model_, batch);
   if (recorded_ && recorded_->fits(batch)) return recorded_->run(batch);
   const at::Tensor loss = mean_loss(model_.forward(batch.tokens), batch);
   loss.backward();

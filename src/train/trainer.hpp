@@ -47,7 +47,6 @@ class Trainer {
 
   Experiment experiment_;
   ThreadScope threads_;
-  Tf32Scope tf32_;
   std::unique_ptr<Task> task_;
   Optimizer optimizer_;
   Transformer model_;

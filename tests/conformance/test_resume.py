@@ -39,10 +39,14 @@ def assert_same(run, expected):
     )
 
 
+def without_nohup():
+    signal.signal(signal.SIGHUP, signal.SIG_DFL)
+
+
 def start(abrupt, run, changes, until):
     """Starts or resumes training, and returns the process once `until` holds, or it has ended."""
     command = [abrupt.path, *abrupt.training(run, changes), "--resume"]
-    process = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+    process = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, preexec_fn=without_nohup)
     while process.poll() is None and not until():
         time.sleep(0.0005)
     return process
@@ -70,7 +74,7 @@ def test_a_run_killed_again_and_again_ends_the_same(abrupt, left_alone, tmp_path
     assert_same(run, left_alone)
 
 
-@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM, signal.SIGUSR1])
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM, signal.SIGUSR1, signal.SIGHUP])
 def test_a_signal_saves_and_stops(abrupt, tmp_path, stop):
     run = tmp_path / "run"
     process = start(abrupt, run, LONG | {"train.steps": 10**6}, lambda: len(checkpoints(run)) >= 2)
@@ -123,11 +127,36 @@ def test_a_write_that_fails_leaves_the_last_checkpoint_whole(abrupt, tiny_run, t
     assert_same(run, tiny_run)
 
 
-def test_resuming_a_finished_run_changes_nothing(abrupt, tiny_run, tmp_path):
+@pytest.mark.parametrize("pruned", ["nothing", "checkpoints/*/optimizer.safetensors", "checkpoints/*"])
+def test_resuming_a_finished_run_changes_nothing(abrupt, tiny_run, tmp_path, pruned):
     run = shutil.copytree(tiny_run, tmp_path / "run")
+    for path in list(run.glob(pruned)):
+        (shutil.rmtree if path.is_dir() else Path.unlink)(path)
     before = {path: path.read_bytes() for path in run.rglob("*") if path.is_file() and path.suffix != ".html"}
     abrupt(*abrupt.training(run), "--resume")
     assert before == {path: path.read_bytes() for path in run.rglob("*") if path.is_file() and path.suffix != ".html"}
+
+
+def test_an_edited_config_is_refused_and_a_damaged_summary_written_anew(abrupt, tiny_run, tmp_path):
+    run = shutil.copytree(tiny_run, tmp_path / "run")
+    config = (run / "config.json").read_text()
+    (run / "config.json").write_text(config.replace('"rank": 2', '"rank": 1'))
+    assert "task.rank is 2 in run.json and 1 here" in abrupt("resume", run, "--steps", 30, status=2).stderr
+
+    (run / "config.json").write_text(config)
+    (run / "summary.json").write_text("")
+    abrupt("resume", run)
+    assert_same(run, tiny_run)
+
+
+def test_analysed_rows_outlive_their_checkpoints_and_a_damaged_part_is_redone(abrupt, tiny_run, tmp_path):
+    run = shutil.copytree(tiny_run, tmp_path / "run")
+    abrupt("analyze", run, "geometry", "--steps", "all")
+    table = (run / "analysis" / "geometry.jsonl").read_text()
+    shutil.rmtree(checkpoints(run)[0])
+    flip_a_bit(run / "analysis" / "parts" / "geometry" / "held_out" / "000000010.jsonl")
+    abrupt("analyze", run, "geometry", "--steps", "all")
+    assert (run / "analysis" / "geometry.jsonl").read_text() == table
 
 
 def test_a_runs_config_repeats_it(abrupt, tiny_run, tmp_path):

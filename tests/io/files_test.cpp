@@ -26,7 +26,7 @@ TEST(Files, WhatIsNotCommittedLeavesTheOldFileAndNothingElse) {
     OutputFile(staged.path(), OutputFile::Mode::replace).write("new");
   }
   EXPECT_EQ(read_file(scratch / "file", 100), "old");
-  EXPECT_FALSE(exists(scratch / "file.partial"));
+  EXPECT_EQ(std::distance(std::filesystem::directory_iterator(scratch / ""), {}), 1);
 }
 
 TEST(Files, AFolderIsLockedUntilItsLockIsGone) {

@@ -56,7 +56,7 @@ TEST_P(Model, ComputesAsTheReferenceDoesOnTheCpu) {
   const at::Tensor expected = predict(tiny_model(c10::kCPU, {"kernels=reference"}), some_tokens());
   EXPECT_TRUE(near(predict(tiny_model(device()), some_tokens()), expected, 1e-5));
   // bf16 keeps 8 bits, and a dozen products lie between input and output.
-  for (const char* kernels : {"kernels=tuned", "kernels=experimental"}) {
+  for (const char* kernels : {"kernels=tuned", "kernels=fused"}) {
     const at::Tensor rounded = predict(tiny_model(device(), {"precision=bf16", kernels}), some_tokens());
     EXPECT_EQ(rounded.scalar_type(), at::kFloat);
     EXPECT_TRUE(near(rounded, expected, 12.0 / 256));

@@ -45,11 +45,14 @@ void expect_same(const Run& actual, const Run& expected) {
 }
 
 TEST_P(Training, ResumedRunMatchesUninterruptedRunBitForBit) {
-  const std::vector<Overrides> settings = {{"threads=2", "optimizer.type=swan"},
-                                           {"optimizer.type=sgd", "optimizer.momentum=0.9", "optimizer.dampening=0.5"},
-                                           {"precision=bf16", "train.schedule.decay=cosine"},
-                                           {"kernels=experimental"},
-                                           {"kernels=reference", "train.keep_optimizer=last"}};
+  const std::vector<Overrides> settings = {
+      {"threads=2", "optimizer.type=swan"},
+      {"optimizer.type=sgd", "optimizer.momentum=0.9", "optimizer.dampening=0.5"},
+      {"precision=bf16", "train.schedule.decay=cosine"},
+      // Head widths and numbers of tokens at which a GPU takes the kernels that it takes for the paper's model.
+      {"kernels=fused", "model.width=48", "train.batch_size=210"},
+      {"kernels=fused", "model.width=48", "train.batch_size=210", "precision=bf16"},
+      {"kernels=reference", "train.keep_optimizer=last"}};
   for (const Overrides& setting : settings) {
     const Scratch scratch;
     const Experiment experiment = tiny(device(), setting);
@@ -71,13 +74,13 @@ TEST_P(Training, FusedAndReplayedStepsFollowTheReferenceOnTheCpu) {
     const Scratch scratch;
     overrides.insert(overrides.end(), {"optimizer.eps=1e-3", "kernels=reference"});  // so Adam leaves rounding small
     const abrupt::Run expected = train(tiny(c10::kCPU, overrides), scratch / "reference");
-    overrides.emplace_back("kernels=experimental");
+    overrides.emplace_back("kernels=fused");
     const abrupt::Run fused = train(tiny(device(), overrides), scratch / "fused");
     const at::Tensor tokens = expected.held_out().tokens;
     EXPECT_TRUE(test::near(fused.model_at(12).forward(tokens), expected.model_at(12).forward(tokens), 1e-4));
     EXPECT_NEAR(fused.metrics()[1]["train_loss"].get<double>(), expected.metrics()[1]["train_loss"].get<double>(),
                 1e-5);
-    EXPECT_EQ(fused.record()["kernels"], "experimental");
+    EXPECT_EQ(fused.record()["kernels"], "fused");
   }
 }
 

@@ -7,9 +7,9 @@ namespace abrupt {
 /// The precision of matrix products. Weights, sums and the loss are always fp32.
 enum class Precision { fp32, bf16 };
 
-/// Whether operations run as tuned code, as their plain LibTorch definitions, or as tuned code that has not yet passed
-/// its tests on the hardware that it is meant for.
-enum class Kernels { tuned, reference, experimental };
+/// What runs a model's operations: the fastest code that has passed its tests on the device, the plain LibTorch
+/// definitions, or LibTorch's fused operations, replayed on a GPU as a CUDA graph.
+enum class Kernels { tuned, reference, fused };
 
 /// Where and how a model computes.
 struct Compute {

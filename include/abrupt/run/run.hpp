@@ -37,9 +37,11 @@ class Run {
   /// The first checkpoint at or after `step`, else the last.
   int64_t checkpoint_after(int64_t step) const;
 
+  /// Refuses a config.json that was edited in anything but `drops` and `threads`.
   Experiment experiment() const;
   /// The model of a checkpoint, on the run's device, or on the CPU with a warning if this machine lacks that.
   Transformer model_at(int64_t step) const;
+  Transformer model_at(int64_t step, const Compute& compute) const;
   /// The data of the held-out metrics.
   Batch held_out() const;
   /// The batch that took the weights from `step` to the next.

@@ -19,7 +19,9 @@ at::Tensor predictions(const at::Tensor& outputs, Loss loss);
 /// Within a group every member counts the same, whatever its weight. The metrics of a group with no member are null.
 Json score(const at::Tensor& outputs, const Batch& batch);
 
-/// The model's `score` on a batch. A `mean` intervention takes its means over that batch.
-Json evaluate(const Transformer& model, const Batch& batch, const Interventions& interventions = {});
+/// The model's `score` on a batch. A `mean` intervention takes its means over the tokens `sample`, by default the
+/// batch's own.
+Json evaluate(const Transformer& model, const Batch& batch, const Interventions& interventions = {},
+              const at::Tensor& sample = {});
 
 }  // namespace abrupt
