@@ -36,10 +36,18 @@ inline Activated relu(Vector x) { return {max(Vector{}, x), x > 0 ? splat(1) : V
 
 /// Calls `use(row, column, lane count, activated)` over all of `input`.
 [[gnu::always_inline]] inline void each_activated(Activation activation, const Matrix input, const auto& use) {
+  constexpr int group = registers / 8;  // vectors side by side, since each is one long chain of dependent steps
   const auto apply = [&]<Activated (*Function)(Vector)>() __attribute__((always_inline)) {
     for (int64_t row = 0; row < input.rows; ++row) {
-      each_vector(input.columns, [&](int64_t column, auto count) {
-        use(row, column, count, Function(load(input.row(row) + column, count)));
+      const float* entries = input.row(row);
+      int64_t first = 0;
+      for (; first + group * lanes <= input.columns; first += group * lanes) {
+        Activated results[group];
+        unrolled<group>([&](int vector) { results[vector] = Function(load(entries + first + vector * lanes)); });
+        unrolled<group>([&](int vector) { use(row, first + vector * lanes, Whole{}, results[vector]); });
+      }
+      each_vector(input.columns - first, [&](int64_t offset, auto count) {
+        use(row, first + offset, count, Function(load(entries + first + offset, count)));
       });
     }
   };

@@ -39,35 +39,43 @@ inline void hide_future(const Matrix scores, int64_t first_query) {
   }
 }
 
+/// Calls `body(key, chain)` for each key. Sums that are kept by chain, of which there are four, overlap in time.
+[[gnu::always_inline]] inline void each_key(int64_t keys, const auto& body) {
+  int64_t key = 0;
+  for (; key + 4 <= keys; key += 4) unrolled<4>([&](int chain) { body(key + chain, chain); });
+  for (; key < keys; ++key) body(key, 0);
+}
+
 /// The softmax of each column of `scale` × `scores`, in place.
-inline void softmax(const Matrix scores, float scale) {
+[[gnu::flatten]] inline void softmax(const Matrix scores, float scale) {
+  const int64_t keys = scores.rows;
   for (int64_t query = 0; query < scores.columns; query += lanes) {
     const auto at = [&](int64_t key) { return scores.row(key) + query; };
-    Vector top = load(at(0));
-    for (int64_t key = scores.rows % 2; key < scores.rows; key += 2)
-      top = max(top, max(load(at(key)), load(at(key + 1))));
-    Vector sum = {};
-    for (int64_t key = 0; key < scores.rows; ++key) {
+    Vector tops[4] = {load(at(0)), load(at(0)), load(at(0)), load(at(0))}, sums[4] = {};
+    each_key(keys, [&](int64_t key, int chain) { tops[chain] = max(tops[chain], load(at(key))); });
+    const Vector top = max(max(tops[0], tops[1]), max(tops[2], tops[3]));
+    each_key(keys, [&](int64_t key, int chain) {
       const Vector weight = exp2((load(at(key)) - top) * (scale * log2_e));
       store(at(key), weight);
-      sum += weight;
-    }
-    const Vector inverse = 1 / sum;
-    for (int64_t key = 0; key < scores.rows; ++key) store(at(key), load(at(key)) * inverse);
+      sums[chain] += weight;
+    });
+    const Vector inverse = 1 / ((sums[0] + sums[1]) + (sums[2] + sums[3]));
+    each_key(keys, [&](int64_t key, int) { store(at(key), load(at(key)) * inverse); });
   }
 }
 
 /// Takes `gradient` from that of the pattern to that of the unscaled scores.
-inline void softmax_backward(const Matrix pattern, float scale, const Matrix gradient) {
+[[gnu::flatten]] inline void softmax_backward(const Matrix pattern, float scale, const Matrix gradient) {
   for (int64_t query = 0; query < pattern.columns; query += lanes) {
-    Vector mean = {};
-    for (int64_t key = 0; key < pattern.rows; ++key) {
-      mean = fma(load(pattern.row(key) + query), load(gradient.row(key) + query), mean);
-    }
-    for (int64_t key = 0; key < pattern.rows; ++key) {
+    Vector sums[4] = {};
+    each_key(pattern.rows, [&](int64_t key, int chain) {
+      sums[chain] = fma(load(pattern.row(key) + query), load(gradient.row(key) + query), sums[chain]);
+    });
+    const Vector mean = (sums[0] + sums[1]) + (sums[2] + sums[3]);
+    each_key(pattern.rows, [&](int64_t key, int) {
       float* entries = gradient.row(key) + query;
       store(entries, (load(entries) - mean) * (load(pattern.row(key) + query) * scale));
-    }
+    });
   }
 }
 

@@ -8,75 +8,76 @@ namespace {
 
 inline Vector standardize(Vector input, RowScale scale) { return (input - scale.mean) * scale.inverse_deviation; }
 
-/// The mean over a row of `term(column, lane count)`, which must be zero in the lanes past the count.
-[[gnu::always_inline]] inline float row_mean(int64_t columns, const auto& term) {
-  Vector sum = {};
-  each_vector(columns, [&](int64_t column, auto count) { sum += term(column, count); });
-  return sum_lanes(sum)[0] * (1.F / static_cast<float>(columns));
+/// A row's statistics are one long chain of dependent steps, so rows go in groups whose chains overlap.
+/// Calls `body.operator()<rows in the group>(first row)`.
+[[gnu::always_inline]] inline void each_row_group(int64_t rows, const auto& body) {
+  int64_t first = 0;
+  for (; first + 4 <= rows; first += 4) body.template operator()<4>(first);
+  for (; first < rows; ++first) body.template operator()<1>(first);
 }
 
-/// A row's statistics are one long chain of dependent steps. Taking each step on several rows overlaps the chains.
-constexpr int64_t norm_rows = 8;
+/// Calls `body(row of the group, column, lane count)`.
+template <int Rows>
+[[gnu::always_inline]] inline void each_in_group(int64_t columns, const auto& body) {
+  each_vector(columns, [&](int64_t column, auto count) { unrolled<Rows>([&](int row) { body(row, column, count); }); });
+}
 
-[[gnu::flatten]] inline void normalize(const Norm& norm, const Matrix& input, const Matrix& output, RowScale* scales) {
-  const int64_t columns = input.columns;
-  for (int64_t first = 0; first < input.rows; first += norm_rows) {
-    const int64_t end = smaller(first + norm_rows, input.rows);
-    for (int64_t row = first; row < end; ++row) {
-      const auto entry = [&](int64_t column, auto count) { return load(input.row(row) + column, count); };
-      scales[row].mean = norm.centred ? row_mean(columns, entry) : 0;
+[[gnu::flatten]] inline void normalize(const Norm& parameters, const Matrix& inputs, const Matrix& outputs, RowScale* scales) {
+  const Norm norm = parameters;
+  const float per_column = 1.F / static_cast<float>(inputs.columns);
+  each_row_group(inputs.rows, [&]<int Rows>(int64_t first) {
+    const Matrix input = inputs.row_range(first, Rows), output = outputs.row_range(first, Rows);
+    Vector mean[Rows] = {}, squares[Rows] = {}, inverse[Rows];
+    if (norm.centred) {
+      each_in_group<Rows>(input.columns, [&](int row, int64_t column, auto count) { mean[row] += load(input.row(row) + column, count); });
+      unrolled<Rows>([&](int row) { mean[row] = sum_lanes(mean[row]) * per_column; });
     }
-    for (int64_t row = first; row < end; ++row) {
-      const float variance = row_mean(columns, [&](int64_t column, auto count) {
-        const Vector deviation = keep(load(input.row(row) + column, count) - scales[row].mean, count);
-        return deviation * deviation;
-      });
-      // Once the variance overflows the row must turn to NaN, not to zeros that hide the divergence.
-      scales[row].inverse_deviation = 1 / __builtin_sqrtf(variance + norm.epsilon) + (variance - variance);  // NOLINT
-    }
-    for (int64_t row = first; row < end; ++row) {
-      const RowScale scale = scales[row];
-      each_vector(columns, [&](int64_t column, auto count) {
-        const Vector bias = norm.bias != nullptr ? load(norm.bias + column, count) : Vector{};
-        const Vector standard = standardize(load(input.row(row) + column, count), scale);
-        store(output.row(row) + column, fma(standard, load(norm.weight + column, count), bias), count);
-      });
-    }
-  }
+    const auto centred = [&](int row, int64_t column, auto count) { return keep(load(input.row(row) + column, count) - mean[row], count); };
+    each_in_group<Rows>(input.columns, [&](int row, int64_t column, auto count) {
+      squares[row] = fma(centred(row, column, count), centred(row, column, count), squares[row]);
+    });
+    unrolled<Rows>([&](int row) {
+      const float variance = sum_lanes(squares[row])[0] * per_column + norm.epsilon;
+      // Not 1 / root: once the variance overflows the row must turn to NaN, not to zeros that hide the divergence.
+      scales[first + row] = {mean[row][0], __builtin_sqrtf(variance) / variance};
+      inverse[row] = splat(scales[first + row].inverse_deviation);
+    });
+    each_in_group<Rows>(input.columns, [&](int row, int64_t column, auto count) {
+      const Vector bias = norm.bias != nullptr ? load(norm.bias + column, count) : Vector{};
+      store(output.row(row) + column, fma(centred(row, column, count) * inverse[row], load(norm.weight + column, count), bias), count);
+    });
+  });
 }
 
 /// With s the standardized row and g the gradient at s, the input's is (g − mean(g) − s mean(g s)) / deviation.
-[[gnu::flatten]] inline void normalize_backward(const Norm& norm, const Matrix& input, const RowScale* scales,
-                                                const Matrix& gradient, const Matrix& addend,
-                                                const Matrix& input_gradient) {
-  const auto standard = [&](int64_t row, int64_t column, auto count) {
-    return standardize(load(input.row(row) + column, count), scales[row]);
-  };
-  const auto weighted = [&](int64_t row, int64_t column, auto count) {
-    return load(gradient.row(row) + column, count) * load(norm.weight + column, count);
-  };
-  const float per_column = 1.F / static_cast<float>(input.columns);
-  for (int64_t first = 0; first < input.rows; first += norm_rows) {
-    const int64_t end = smaller(first + norm_rows, input.rows);
-    Vector shift[norm_rows], stretch[norm_rows];
-    for (int64_t row = first; row < end; ++row) {
-      Vector sum = {}, dot = {};
-      each_vector(input.columns, [&](int64_t column, auto count) {
-        sum += weighted(row, column, count);
-        dot = fma(weighted(row, column, count), standard(row, column, count), dot);
-      });
-      shift[row - first] = norm.centred ? sum_lanes(sum) * per_column : Vector{};
-      stretch[row - first] = sum_lanes(dot) * per_column;
-    }
-    for (int64_t row = first; row < end; ++row) {
-      each_vector(input.columns, [&](int64_t column, auto count) {
-        const Vector projected =
-            fma(standard(row, column, count), -stretch[row - first], weighted(row, column, count) - shift[row - first]);
-        const Vector rest = addend.data != nullptr ? load(addend.row(row) + column, count) : Vector{};
-        store(input_gradient.row(row) + column, fma(projected, splat(scales[row].inverse_deviation), rest), count);
-      });
-    }
-  }
+[[gnu::flatten]] inline void normalize_backward(const Norm& norm, const Matrix& inputs, const RowScale* scales,
+                                                const Matrix& gradients, const Matrix& addends,
+                                                const Matrix& input_gradients) {
+  const float per_column = 1.F / static_cast<float>(inputs.columns);
+  each_row_group(inputs.rows, [&]<int Rows>(int64_t first) {
+    const Matrix input = inputs.row_range(first, Rows), gradient = gradients.row_range(first, Rows);
+    const Matrix addend = addends.row_range(first, Rows), input_gradient = input_gradients.row_range(first, Rows);
+    RowScale scale[Rows];
+    unrolled<Rows>([&](int row) { scale[row] = scales[first + row]; });
+    const auto standard = [&](int row, int64_t column, auto count) { return standardize(load(input.row(row) + column, count), scale[row]); };
+    const auto weighted = [&](int row, int64_t column, auto count) {
+      return load(gradient.row(row) + column, count) * load(norm.weight + column, count);
+    };
+    Vector shift[Rows] = {}, stretch[Rows] = {};
+    each_in_group<Rows>(input.columns, [&](int row, int64_t column, auto count) {
+      shift[row] += weighted(row, column, count);
+      stretch[row] = fma(weighted(row, column, count), standard(row, column, count), stretch[row]);
+    });
+    unrolled<Rows>([&](int row) {
+      shift[row] = norm.centred ? sum_lanes(shift[row]) * per_column : Vector{};
+      stretch[row] = sum_lanes(stretch[row]) * per_column;
+    });
+    each_in_group<Rows>(input.columns, [&](int row, int64_t column, auto count) {
+      const Vector projected = fma(standard(row, column, count), -stretch[row], weighted(row, column, count) - shift[row]);
+      const Vector rest = addend.data != nullptr ? load(addend.row(row) + column, count) : Vector{};
+      store(input_gradient.row(row) + column, fma(projected, splat(scale[row].inverse_deviation), rest), count);
+    });
+  });
 }
 
 /// Adds `term(row, column, lane count)` over all rows to `sums`.
@@ -86,13 +87,9 @@ constexpr int64_t norm_rows = 8;
   for (; first + group * lanes <= columns; first += group * lanes) {
     Vector sum[group] = {};
     for (int64_t row = 0; row < rows; ++row) {
-#pragma GCC unroll 4
-      for (int vector = 0; vector < group; ++vector) sum[vector] += term(row, first + vector * lanes, Whole{});
+      unrolled<group>([&](int vector) { sum[vector] += term(row, first + vector * lanes, Whole{}); });
     }
-#pragma GCC unroll 4
-    for (int vector = 0; vector < group; ++vector) {
-      store(sums + first + vector * lanes, load(sums + first + vector * lanes) + sum[vector]);
-    }
+    unrolled<group>([&](int vector) { store(sums + first + vector * lanes, load(sums + first + vector * lanes) + sum[vector]); });
   }
   each_vector(columns - first, [&](int64_t offset, auto count) {
     Vector sum = {};

@@ -100,6 +100,13 @@ inline Vector abs(Vector value) { return Vector(Integers(value) & INT32_MAX); }
 inline Vector keep(Vector value, int count) { return lane_indices() < count ? value : Vector{}; }
 inline Vector keep(Vector value, Whole) { return value; }
 
+/// Calls `body(0)` to `body(Count - 1)` with no loop, so that arrays indexed by it can live in registers.
+template <int Count>
+[[gnu::always_inline]] inline void unrolled(const auto& body) {
+#pragma GCC unroll 16
+  for (int index = 0; index < Count; ++index) body(index);
+}
+
 /// Calls `body(index, lane count)` for each vector of `size` floats.
 [[gnu::always_inline]] inline void each_vector(int64_t size, const auto& body) {
   int64_t index = 0;
