@@ -12,6 +12,7 @@
 #include "core/transfer.hpp"
 #include "model/layout.hpp"
 #include "model/options_json.hpp"
+#include "ops/embedding.hpp"
 #include "ops/tuned.hpp"
 
 namespace abrupt {
@@ -36,6 +37,8 @@ class HookTable {
     }
     return activation;
   }
+
+  bool has(const std::string& name) const { return by_point_.contains(name); }
 
   /// Whether a point strictly between a block's input and its output is hooked.
   bool reaches_inside(const std::string& block, const BlockForm& form) const {
@@ -123,11 +126,13 @@ at::Tensor Transformer::forward(const at::Tensor& tokens, const Hooks& hooks) co
   const HookTable table(*this, hooks);
   const BlockForm& form = options_.block;
 
-  const auto embedded = ops::embed(token_table, send(tokens, compute_.device), options_.zero_token, compute_.kernels);
-  const auto placed = position_table.narrow(0, 0, tokens.size(1)).expand_as(embedded);
-  at::Tensor state = table.apply("hook_embed", embedded);  // [batch, position, width]
-  state = state + table.apply("hook_pos_embed", placed);
-  if (form.norm_place == NormPlace::post) state = ops::normalize(state, affine(parameters_, "embed_norm"), form);
+  const ops::Tap embedding_tap = [&](std::string_view hook, const at::Tensor& rows) {
+    return table.apply(std::string(hook), rows);
+  };
+  const bool embedding_hooked = table.has("hook_embed") || table.has("hook_pos_embed");
+  at::Tensor state = ops::embed(send(tokens, compute_.device),
+                                {token_table, position_table, affine(parameters_, "embed_norm"), options_.zero_token},
+                                form, compute_.kernels, embedding_hooked ? embedding_tap : nullptr);
 
   for (int64_t layer = 0; layer < options_.layers; ++layer) {
     const std::string block = block_prefix(layer);

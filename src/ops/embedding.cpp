@@ -1,13 +1,11 @@
+#include "ops/embedding.hpp"
+
+#include <ATen/TensorOperators.h>
 #include <ATen/ops/embedding.h>
 #include <torch/csrc/autograd/custom_function.h>
 
-#include <algorithm>
-#include <span>
-
-#include "ops/cpu/instruction_sets.hpp"
-#include "ops/cpu/team.hpp"
+#include "ops/cpu/embedding.hpp"
 #include "ops/cpu_tensors.hpp"
-#include "ops/tuned.hpp"
 
 namespace abrupt::ops {
 namespace {
@@ -15,48 +13,70 @@ namespace {
 using torch::autograd::AutogradContext;
 using torch::autograd::variable_list;
 
-/// LibTorch's backward pass dispatches an operation for every token.
+at::Tensor plain_embed(const at::Tensor& tokens, const EmbeddingWeights& weights, const BlockForm& form,
+                       const Tap& tap) {
+  const auto see = [&](std::string_view hook, const at::Tensor& rows) { return tap ? tap(hook, rows) : rows; };
+  const auto embedded = see("hook_embed", at::embedding(weights.tokens, tokens, weights.fixed_token.value_or(-1)));
+  const auto placed = see("hook_pos_embed", weights.positions.narrow(0, 0, tokens.size(1)).expand_as(embedded));
+  return weights.norm.weight.defined() ? normalize(embedded + placed, weights.norm, form) : embedded + placed;
+}
+
+/// `tensors` are the two tables, then the norm's weight and bias as far as there are any.
+cpu::EmbeddingData embedding_data(at::TensorList tensors) {
+  const auto optional = [&](size_t index) { return index < tensors.size() ? floats(tensors[index]) : nullptr; };
+  return {as_rows(tensors[0]), as_rows(tensors[1]), optional(2), optional(3)};
+}
+
+/// The kernels trust sizes, types and tokens. Anything else goes to the definition.
+bool fits_kernels(const at::Tensor& tokens, const variable_list& tensors, const BlockForm& form) {
+  if (!tokens.is_cpu() || tokens.scalar_type() != at::kLong || tokens.dim() != 2 || tokens.numel() == 0) return false;
+  for (size_t index = 0; index < tensors.size(); ++index) {
+    const at::Tensor& tensor = tensors[index];
+    if (!is_cpu_fp32(tensor) || !tensor.is_contiguous() || tensor.numel() == 0 || tensor.dim() != (index < 2 ? 2 : 1) ||
+        tensor.size(-1) != tensors[0].size(1)) {
+      return false;
+    }
+  }
+  return tokens.size(1) <= tensors[1].size(0) && (tensors.size() < 4 || form.norm == NormKind::layer_norm) &&
+         tokens.min().item<int64_t>() >= 0 && tokens.max().item<int64_t>() < tensors[0].size(0);
+}
+
 struct TunedEmbedding : torch::autograd::Function<TunedEmbedding> {
-  static at::Tensor forward(AutogradContext* context, const at::Tensor& table, const at::Tensor& tokens,
-                            int64_t fixed_token) {
-    context->save_for_backward({tokens});
-    context->saved_data["table_sizes"] = table.sizes();
-    context->saved_data["fixed_token"] = fixed_token;
-    return at::embedding(table, tokens);
+  /// `operands` are the weights, as `embedding_data` takes them, and then the tokens.
+  static at::Tensor forward(AutogradContext* context, at::TensorList operands, cpu::Embedding call) {
+    context->save_for_backward(operands.vec());
+    remember(context->saved_data, call);
+    const at::TensorList weights = operands.slice(0, operands.size() - 1);
+    at::Tensor output = pooled_tensor({call.sequences, call.positions, weights[0].size(1)});
+    cpu::embed(call, operands.back().const_data_ptr<int64_t>(), embedding_data(weights), as_rows(output));
+    return output;
   }
 
   static variable_list backward(AutogradContext* context, const variable_list& output_gradients) {
     refuse_second_derivative();
-    const at::Tensor tokens = context->get_saved_variables().front().contiguous();
-    const at::Tensor gradient = output_gradients.front().contiguous();
-    const at::Tensor table_gradient = pooled_tensor(context->saved_data["table_sizes"].toIntVector());
-    const int64_t fixed_token = context->saved_data["fixed_token"].toInt();
-    const std::span token_at(tokens.const_data_ptr<int64_t>(), tokens.numel());
-    const cpu::Matrix rows = as_rows(gradient), sums = as_rows(table_gradient);
-
-    // Each thread owns some of the vocabulary, so every sum is taken in the order of the batch.
-    cpu::Team::for_entries(gradient.numel() + table_gradient.numel())
-        .split(sums.rows, 1, [&](int64_t first, int64_t count) {
-          const cpu::KernelTable& table = cpu::kernels();
-          std::fill_n(sums.row(first), count * sums.columns, 0.F);
-          for (int64_t row = 0; row < rows.rows; ++row) {
-            const int64_t token = token_at[row];
-            if (token < first || token >= first + count || token == fixed_token) continue;
-            table.add_rows(rows.row_range(row, 1), sums.row(token));
-          }
-        });
-    return {table_gradient, {}, {}};
+    variable_list weights = context->get_saved_variables(), gradients;
+    const at::Tensor tokens = weights.back(), gradient = output_gradients.front().contiguous();
+    weights.pop_back();
+    for (const at::Tensor& weight : weights) gradients.push_back(pooled_tensor(weight.sizes()));
+    cpu::embed_backward(recall<cpu::Embedding>(context->saved_data), tokens.const_data_ptr<int64_t>(),
+                        embedding_data(weights), as_rows(gradient), embedding_data(gradients));
+    gradients.resize(gradients.size() + 2);  // for the tokens and the call
+    return gradients;
   }
 };
 
 }  // namespace
 
-at::Tensor embed(const at::Tensor& table, const at::Tensor& tokens, std::optional<int64_t> fixed_token,
-                 Kernels kernels) {
-  if (kernels == Kernels::reference || !is_cpu_fp32(table) || table.numel() == 0 || tokens.scalar_type() != at::kLong) {
-    return at::embedding(table, tokens, fixed_token.value_or(-1));
-  }
-  return TunedEmbedding::apply(table, tokens, fixed_token.value_or(-1));
+at::Tensor embed(const at::Tensor& tokens, const EmbeddingWeights& weights, const BlockForm& form, Kernels kernels,
+                 const Tap& tap) {
+  variable_list operands = {weights.tokens, weights.positions};
+  if (weights.norm.weight.defined()) operands.push_back(weights.norm.weight);
+  if (weights.norm.weight.defined() && weights.norm.bias.defined()) operands.push_back(weights.norm.bias);
+  if (kernels == Kernels::reference || tap || !fits_kernels(tokens, operands, form))
+    return plain_embed(tokens, weights, form, tap);
+  operands.push_back(tokens.contiguous());
+  const cpu::Embedding call = {form, tokens.size(0), tokens.size(1), weights.fixed_token.value_or(-1)};
+  return TunedEmbedding::apply(at::TensorList(operands), call);
 }
 
 }  // namespace abrupt::ops

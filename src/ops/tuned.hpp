@@ -2,7 +2,6 @@
 
 #include <ATen/core/Tensor.h>
 
-#include <optional>
 #include <string>
 
 #include "ops/block.hpp"
@@ -16,10 +15,6 @@ namespace abrupt::ops {
 std::string block_kernels(const BlockForm& form, const Compute& compute);
 
 at::Tensor block(const at::Tensor& input, const BlockWeights& weights, const BlockForm& form, const Compute& compute);
-
-/// The rows of `table` that `tokens` name. The row of `fixed_token` gets no gradient.
-at::Tensor embed(const at::Tensor& table, const at::Tensor& tokens, std::optional<int64_t> fixed_token,
-                 Kernels kernels);
 
 struct AdamStep {
   double learning_rate = 0;

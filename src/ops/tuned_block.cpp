@@ -49,7 +49,7 @@ bool fits_kernels(const at::Tensor& input, const variable_list& tensors, const B
 }
 
 /// What the backward pass must know besides tensors.
-struct Call : torch::CustomClassHolder {
+struct Call {
   cpu::Block block;
   cpu::Plan plan;
 };
@@ -66,10 +66,7 @@ struct TunedBlock : torch::autograd::Function<TunedBlock> {
     variable_list kept = *tensors;
     kept.insert(kept.end(), {input, saved});
     context->save_for_backward(std::move(kept));
-    auto call = c10::make_intrusive<Call>();
-    call->block = *block;
-    call->plan = plan;
-    context->saved_data["call"] = c10::IValue::make_capsule(std::move(call));
+    remember(context->saved_data, Call{*block, plan});
     return output;
   }
 
@@ -77,7 +74,7 @@ struct TunedBlock : torch::autograd::Function<TunedBlock> {
     refuse_second_derivative();
     const variable_list kept = context->get_saved_variables();
     const at::Tensor &input = kept[2 * cpu::part_count], &saved = kept.back();
-    Call call = static_cast<const Call&>(*context->saved_data["call"].toCapsule());
+    auto call = recall<Call>(context->saved_data);
     call.block.weights = block_data(kept);
 
     variable_list gradients = {pooled_tensor(input.sizes())};

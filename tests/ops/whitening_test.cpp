@@ -42,7 +42,8 @@ TEST_P(TunedWhitening, KeepsZerosAndStaysBoundedAtRankOne) {
   matrices[0].zero_();
   for (const bool sequential : {false, true}) {
     // Past 40 iterations rounding errors have grown to full size, which only the shared T withstands.
-    const auto whitened = whiten(matrices, {.iterations = sequential ? 30 : 100, .sequential = sequential}, Kernels::tuned);
+    const auto whitened =
+        whiten(matrices, {.iterations = sequential ? 30 : 100, .sequential = sequential}, Kernels::tuned);
     EXPECT_EQ(whitened[0].abs().max().item<float>(), 0);
     EXPECT_LE(whitened[1].square().sum().item<float>(), 21.01);  // at most 21 singular values of 1
   }

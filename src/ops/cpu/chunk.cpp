@@ -31,10 +31,7 @@ struct Steps : Chunk {
     add_bias_gradient(part, gradient);
   }
 
-  Norm norm(Part part) const {
-    return {block.form.norm == NormKind::layer_norm, static_cast<float>(block.form.norm_epsilon),
-            block.weights[part].weight.data, block.weights[part].bias};
-  }
+  Norm norm(Part part) const { return norm_of(block.form, block.weights[part].weight.data, block.weights[part].bias); }
 
   void normalize(Part part, const Matrix& input, const Matrix& output, RowScale* scales) const {
     team.split(input.rows, 1, [&](int64_t first, int64_t count) {

@@ -67,6 +67,10 @@ struct Norm {
   const float* bias = nullptr;  ///< may be absent
 };
 
+[[gnu::always_inline]] inline Norm norm_of(const BlockForm& form, const float* weight, const float* bias) {
+  return {form.norm == NormKind::layer_norm, static_cast<float>(form.norm_epsilon), weight, bias};
+}
+
 /// What a norm measured in one row.
 struct RowScale {
   float mean;
@@ -90,6 +94,7 @@ struct KernelTable {
   /// Copies a matrix, or a transposed view, into contiguous panels with zeros after its last column.
   Panels (*pack)(const Matrix& source, float* panels);
   void (*multiply)(const Product& product);
+  void (*add)(int64_t count, const float* terms, float* sums);
   /// Adds the rows of `input` to `sums`.
   void (*add_rows)(const Matrix& input, float* sums);
 

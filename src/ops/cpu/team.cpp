@@ -53,10 +53,13 @@ void Team::split(int64_t total, int64_t unit, c10::function_ref<void(int64_t, in
 
 void each_item(int64_t items, int64_t operations, c10::function_ref<void(int64_t, Team)> body) {
   const Team all = Team::for_work(operations);
-  const bool side_by_side = all.kept_busy_by(items);
-  (side_by_side ? all : Team{}).split(items, 1, [&](int64_t first, int64_t count) {
-    for (int64_t item = first; item < first + count; ++item) body(item, side_by_side ? Team{} : all);
-  });
+  const int64_t alone = all.kept_busy_by(items) ? items : items / all.size * all.size;
+  if (alone > 0) {
+    all.split(alone, 1, [&](int64_t first, int64_t count) {
+      for (int64_t item = first; item < first + count; ++item) body(item, Team{});
+    });
+  }
+  for (int64_t item = alone; item < items; ++item) body(item, all);
 }
 
 Share share(int64_t total, int64_t parts, int64_t part, int64_t unit) {

@@ -25,8 +25,8 @@ struct Team {
   void split(int64_t total, int64_t unit, c10::function_ref<void(int64_t, int64_t)> body) const;
 };
 
-/// Calls `body(item, team)` for equal items that take `operations` in all: side by side, each with a team of one, or
-/// if they are too few for that, in turn with the whole team.
+/// Calls `body(item, team)` for equal items that take `operations` in all: side by side, each with a team of one, and
+/// those left over in turn, with the whole team.
 void each_item(int64_t items, int64_t operations, c10::function_ref<void(int64_t, Team)> body);
 
 struct Share {

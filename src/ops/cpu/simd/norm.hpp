@@ -1,7 +1,7 @@
 #pragma once
 
 #include "ops/cpu/kernels.hpp"
-#include "ops/cpu/simd/vector.hpp"
+#include "ops/cpu/simd/sums.hpp"
 
 namespace abrupt::ops::cpu {
 namespace {
@@ -22,17 +22,22 @@ template <int Rows>
   each_vector(columns, [&](int64_t column, auto count) { unrolled<Rows>([&](int row) { body(row, column, count); }); });
 }
 
-[[gnu::flatten]] inline void normalize(const Norm& parameters, const Matrix& inputs, const Matrix& outputs, RowScale* scales) {
+[[gnu::flatten]] inline void normalize(const Norm& parameters, const Matrix& inputs, const Matrix& outputs,
+                                       RowScale* scales) {
   const Norm norm = parameters;
   const float per_column = 1.F / static_cast<float>(inputs.columns);
   each_row_group(inputs.rows, [&]<int Rows>(int64_t first) {
     const Matrix input = inputs.row_range(first, Rows), output = outputs.row_range(first, Rows);
     Vector mean[Rows] = {}, squares[Rows] = {}, inverse[Rows];
     if (norm.centred) {
-      each_in_group<Rows>(input.columns, [&](int row, int64_t column, auto count) { mean[row] += load(input.row(row) + column, count); });
+      each_in_group<Rows>(input.columns, [&](int row, int64_t column, auto count) {
+        mean[row] += load(input.row(row) + column, count);
+      });
       unrolled<Rows>([&](int row) { mean[row] = sum_lanes(mean[row]) * per_column; });
     }
-    const auto centred = [&](int row, int64_t column, auto count) { return keep(load(input.row(row) + column, count) - mean[row], count); };
+    const auto centred = [&](int row, int64_t column, auto count) {
+      return keep(load(input.row(row) + column, count) - mean[row], count);
+    };
     each_in_group<Rows>(input.columns, [&](int row, int64_t column, auto count) {
       squares[row] = fma(centred(row, column, count), centred(row, column, count), squares[row]);
     });
@@ -44,7 +49,8 @@ template <int Rows>
     });
     each_in_group<Rows>(input.columns, [&](int row, int64_t column, auto count) {
       const Vector bias = norm.bias != nullptr ? load(norm.bias + column, count) : Vector{};
-      store(output.row(row) + column, fma(centred(row, column, count) * inverse[row], load(norm.weight + column, count), bias), count);
+      store(output.row(row) + column,
+            fma(centred(row, column, count) * inverse[row], load(norm.weight + column, count), bias), count);
     });
   });
 }
@@ -59,7 +65,9 @@ template <int Rows>
     const Matrix addend = addends.row_range(first, Rows), input_gradient = input_gradients.row_range(first, Rows);
     RowScale scale[Rows];
     unrolled<Rows>([&](int row) { scale[row] = scales[first + row]; });
-    const auto standard = [&](int row, int64_t column, auto count) { return standardize(load(input.row(row) + column, count), scale[row]); };
+    const auto standard = [&](int row, int64_t column, auto count) {
+      return standardize(load(input.row(row) + column, count), scale[row]);
+    };
     const auto weighted = [&](int row, int64_t column, auto count) {
       return load(gradient.row(row) + column, count) * load(norm.weight + column, count);
     };
@@ -73,34 +81,12 @@ template <int Rows>
       stretch[row] = sum_lanes(stretch[row]) * per_column;
     });
     each_in_group<Rows>(input.columns, [&](int row, int64_t column, auto count) {
-      const Vector projected = fma(standard(row, column, count), -stretch[row], weighted(row, column, count) - shift[row]);
+      const Vector projected =
+          fma(standard(row, column, count), -stretch[row], weighted(row, column, count) - shift[row]);
       const Vector rest = addend.data != nullptr ? load(addend.row(row) + column, count) : Vector{};
       store(input_gradient.row(row) + column, fma(projected, splat(scale[row].inverse_deviation), rest), count);
     });
   });
-}
-
-/// Adds `term(row, column, lane count)` over all rows to `sums`.
-[[gnu::always_inline]] inline void add_terms(int64_t rows, int64_t columns, float* sums, const auto& term) {
-  constexpr int group = 4;  // vectors of columns summed side by side
-  int64_t first = 0;
-  for (; first + group * lanes <= columns; first += group * lanes) {
-    Vector sum[group] = {};
-    for (int64_t row = 0; row < rows; ++row) {
-      unrolled<group>([&](int vector) { sum[vector] += term(row, first + vector * lanes, Whole{}); });
-    }
-    unrolled<group>([&](int vector) { store(sums + first + vector * lanes, load(sums + first + vector * lanes) + sum[vector]); });
-  }
-  each_vector(columns - first, [&](int64_t offset, auto count) {
-    Vector sum = {};
-    for (int64_t row = 0; row < rows; ++row) sum += term(row, first + offset, count);
-    store(sums + first + offset, load(sums + first + offset, count) + sum, count);
-  });
-}
-
-[[gnu::flatten]] inline void add_rows(const Matrix& input, float* sums) {
-  add_terms(input.rows, input.columns, sums,
-            [&](int64_t row, int64_t column, auto count) { return load(input.row(row) + column, count); });
 }
 
 [[gnu::flatten]] inline void add_norm_weight_gradient(const Matrix& input, const RowScale* scales,

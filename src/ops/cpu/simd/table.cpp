@@ -4,6 +4,7 @@
 #include "ops/cpu/simd/attention.hpp"
 #include "ops/cpu/simd/norm.hpp"
 #include "ops/cpu/simd/product.hpp"
+#include "ops/cpu/simd/sums.hpp"
 #include "ops/cpu/simd/update.hpp"
 
 namespace abrupt::ops::cpu {
@@ -13,6 +14,7 @@ const KernelTable ABRUPT_TABLE = {
     .panel_width = panel_width,
     .pack = pack,
     .multiply = multiply,
+    .add = add,
     .add_rows = add_rows,
     .activate = activate,
     .activate_backward = activate_backward,
