@@ -13,15 +13,13 @@ inline Panels as_panels(const Matrix& matrix) { return {matrix.data, matrix.stri
   for (int64_t first = 0; first < source.rows; first += lanes) {
     each_vector(source.columns, [&](int64_t column, auto count) {
       Vector square[lanes];
-#pragma GCC unroll 16
-      for (int row = 0; row < lanes; ++row) {
+      unrolled<lanes>([&](int row) {
         square[row] = first + row < source.rows ? load(source.row(first + row) + column, count) : Vector{};
-      }
+      });
       transpose(square);
-#pragma GCC unroll 16
-      for (int row = 0; row < lanes; ++row) {
+      unrolled<lanes>([&](int row) {
         if (column + row < source.columns) store(target + (column + row) * stride + first, square[row]);
-      }
+      });
     });
   }
 }
@@ -59,7 +57,8 @@ template <int Vectors, bool Transposed, int Rows = tallest_tile(Vectors, Transpo
   for (; row + Rows <= rows; row += Rows)
     Tile<Rows, Vectors, Transposed, Count>(product, row, column, right, count).compute();
   if constexpr (Rows > 1) {
-    if (row < rows) multiply_strip<Vectors, Transposed, (Rows == 6 ? 4 : Rows / 2)>(product, column, right, count, row);
+    if (row < rows)
+      multiply_strip<Vectors, Transposed, (Rows == tile_rows ? 4 : Rows / 2)>(product, column, right, count, row);
   }
 }
 

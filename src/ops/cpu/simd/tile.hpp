@@ -15,6 +15,8 @@ inline void fetch(uintptr_t address) { fetch(reinterpret_cast<const void*>(addre
 
 /// Rows × Vectors of a product's output, summed in registers. Every entry is summed in the same order whatever its
 /// tile, so a row's result does not depend on the rows around it. `Count` is the lanes in use of each vector.
+///
+/// Time any change here: with lambdas nested any deeper, GCC leaves the sums in memory and runs at half the speed.
 template <int Rows, int Vectors, bool LeftTransposed, class Count>
 class Tile {
  public:
@@ -100,8 +102,8 @@ class Tile {
     for (const float* const* line = ahead.line; line < end; ++line) {
       add_terms<4>([&](int term) {
         if (term == 0) fetch(*line);
-        if (LeftTransposed)
-          __builtin_prefetch(left_[0] + 8 * left_step_ + Rows - 1);  // too far apart for the processor to guess
+        // A transposed operand's terms lie too far apart for the processor to fetch them unasked.
+        if (LeftTransposed) __builtin_prefetch(left_[0] + 8 * left_step_ + Rows - 1);
       });
     }
     ahead.line = end;
