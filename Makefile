@@ -7,7 +7,7 @@ export PATH := $(ENV)/bin:$(PATH)
 export CONDA_ALWAYS_YES := true
 export MAMBA_ALWAYS_YES := true
 export CCACHE_BASEDIR := $(CURDIR)
-export CCACHE_SLOPPINESS := pch_defines,time_macros,include_file_mtime,include_file_ctime
+export CCACHE_SLOPPINESS := pch_defines,time_macros
 
 .PHONY: build demo test bench lint everything
 
