@@ -11,7 +11,6 @@ set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
-set(CMAKE_INSTALL_RPATH_USE_LINK_PATH ON)
 
 include(cmake/dependencies.cmake)
 
@@ -40,7 +39,9 @@ include(src/ops/cpu/kernels.cmake)
 include(src/report/assets.cmake)
 
 add_executable(abrupt_command experiments/main.cpp)
-set_target_properties(abrupt_command PROPERTIES OUTPUT_NAME abrupt)
+# With one search path for both trees, CMake adds no empty entry to it, which would stand for the current folder.
+set_target_properties(abrupt_command PROPERTIES OUTPUT_NAME abrupt BUILD_WITH_INSTALL_RPATH ON
+                      INSTALL_RPATH ${TORCH_INSTALL_PREFIX}/lib INSTALL_RPATH_USE_LINK_PATH ON)
 target_link_libraries(abrupt_command PRIVATE abrupt)
 
 include(cmake/install.cmake)
