@@ -45,8 +45,7 @@ class Tile {
   }
 
  private:
-  /// One vector wide, a multiply-add reads its left operand straight from memory, and is slower if that is indexed.
-  static constexpr int left_pointers = Vectors == 1 && !LeftTransposed ? Rows : 1;
+  static constexpr int left_pointers = LeftTransposed ? 1 : Rows;
 
   [[gnu::always_inline]] void each_sum(const auto& body) {
 #pragma GCC unroll 16
@@ -68,18 +67,13 @@ class Tile {
   /// Keeps a pointer as it is. The compiler would rather index, which costs registers and micro-operations.
   [[gnu::always_inline]] static void pin(auto*& pointer) { asm("" : "+r"(pointer)); }
 
-  [[gnu::always_inline]] float left_entry(int row, int term) const {
-    if constexpr (LeftTransposed) return left_[0][row];
-    return left_pointers == 1 ? left_[0][row * left_stride_ + term] : left_[row % left_pointers][term];
-  }
-
   template <int Terms>
   [[gnu::always_inline]] void add_terms(const auto& before_term) {
 #pragma GCC unroll 4
     for (int term = 0; term < Terms; ++term) {
       before_term(term);
       each_sum([&](Vector& sum, int row, int offset) {
-        const Vector left = splat(left_entry(row, term));
+        const Vector left = splat(LeftTransposed ? left_[0][row] : left_[row % left_pointers][term]);
         const Vector right = load(right_ + offset, count_);
 #if defined(__AVX2__)
         if constexpr (Vectors > 1) {  // or the compiler shuffles the sums between registers
@@ -129,7 +123,7 @@ class Tile {
   const Product& product_;
   int64_t row_, column_;
   Count count_;
-  int64_t remaining_ = product_.left.columns, left_stride_ = product_.left.stride, left_step_ = product_.left.step;
+  int64_t remaining_ = product_.left.columns, left_step_ = product_.left.step;
   int64_t right_stride_ = product_.right.stride;
   const float* left_[left_pointers];
   const float* right_;
