@@ -1,5 +1,6 @@
 #include <ATen/TensorOperators.h>
 #include <ATen/core/grad_mode.h>
+#include <torch/csrc/autograd/autograd.h>
 
 #include <vector>
 
@@ -205,6 +206,20 @@ TEST_P(TunedBlock, AnyValueThatIsNotFiniteReachesTheOutput) {
       }
     }
   }
+}
+
+TEST_P(TunedBlock, SurvivesScoresFarBeyondTheRangeOfExp) {
+  Case block = make({2, 21, 2, 9, 12});
+  block.tensors[1] = 1e5 * block.tensors[1];
+  const auto exact = run_block(block.form, leaves(block.tensors, at::kDouble), Kernels::reference);
+  EXPECT_TRUE(test::near(run_block(block.form, block.tensors), exact, test::fp32_tolerance(21, 4)));
+}
+
+TEST_P(TunedBlock, RefusesASecondDerivative) {
+  const Case block = make({2, 5, 2, 5, 12});
+  const auto tensors = leaves(block.tensors);
+  const auto loss = run_block(block.form, tensors).sum();
+  EXPECT_THROW(torch::autograd::grad({loss}, {tensors[0]}, {}, true, /*create_graph=*/true), Error);
 }
 
 TEST_P(TunedBlock, RefusesWeightsOfTheWrongSize) {

@@ -12,13 +12,13 @@ struct Activated {
 };
 
 /// x Φ(x) = max(x, 0) − |x| Φ(−|x|). The polynomials are minimax fits on [0, 6] that put the value and the slope
-/// within 2.2e-7 of the truth; beyond 6 the tail is under 1e-9.
+/// within 2e-7 of the truth; beyond 6 the tail is under 1e-9.
 inline Activated gelu(Vector x) {
   const Vector size = min(abs(x), splat(6));
   const Vector tail = exp2(polynomial(size, -1.F, -1.15112185F, -0.459041511F, -0.0530276839F, 0.00782352476F,
                                       -0.000689350701F, 2.38630754e-05F));
-  const Vector left_slope = tail * polynomial(size, 1.F, -0.797903999F, -0.636369215F, -0.11006144F, 0.02118246F,
-                                              -0.00193024386F, -7.47889696e-05F, 2.33324855e-05F);
+  const Vector left_slope = tail * polynomial(size, 1.F, -0.797880129F, -0.63664799F, -0.108977213F, 0.0192222321F,
+                                              -8.21640497e-05F, -0.00100435108F, 0.000257981338F, -2.32084987e-05F);
   return {fma(-size, tail, max(Vector{}, x)), x > 0 ? 1 - left_slope : left_slope};
 }
 
@@ -26,7 +26,7 @@ inline Activated gelu(Vector x) {
 inline Activated gelu_tanh(Vector x) {
   constexpr float linear = 2 * 0.797884561F, cubic = linear * 0.044715F;
   const Vector square = x * x;
-  const Vector odds = exp2(min(splat(80), x * polynomial(square, -linear * log2_e, -cubic * log2_e)));
+  const Vector odds = exp2(min(splat(120), x * polynomial(square, -linear * log2_e, -cubic * log2_e)));
   const Vector gate = 1 / (1 + odds);
   const Vector value = x * gate;
   return {value, fma(value * (odds * gate), polynomial(square, linear, 3 * cubic), gate)};
