@@ -20,10 +20,11 @@ class ModularAddition : public abrupt::Task {
   }
 
   abrupt::TaskInfo info() const override {
-    return {.dimensions = {.vocabulary = modulus_ + 1, .positions = 3, .outputs = modulus_},
-            .splits = {{"train", train_size_}, {"held_out", std::ssize(pairs_) - train_size_}},
-            .floors = {{"guess", "loss", std::log(modulus_)}, {"guess", "accuracy", 1.0 / static_cast<double>(modulus_)}},
-            .drops = {{"accuracy", abrupt::Direction::up}, {"loss", abrupt::Direction::down}}};
+    return {
+        .dimensions = {.vocabulary = modulus_ + 1, .positions = 3, .outputs = modulus_},
+        .splits = {{"train", train_size_}, {"held_out", std::ssize(pairs_) - train_size_}},
+        .floors = {{"guess", "loss", std::log(modulus_)}, {"guess", "accuracy", 1.0 / static_cast<double>(modulus_)}},
+        .drops = {{"accuracy", abrupt::Direction::up}, {"loss", abrupt::Direction::down}}};
   }
 
   abrupt::Batch batch(const std::string& split, std::span<abrupt::Example> examples) const override {
