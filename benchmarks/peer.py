@@ -6,6 +6,7 @@ steps and prints their times and its peak memory. Every answer is one line of JS
 
 import argparse
 import json
+import os
 import resource
 import sys
 import time
@@ -54,7 +55,6 @@ class Bert:
 
     def __init__(self, weights: Weights, model: dict[str, Any], fused_attention: bool) -> None:
         self.heads, self.fused_attention = model["heads"], fused_attention
-        self.block: Callable[[Tensor, list[Affine], int, bool], Tensor] = block
         self.tokens = nn.Parameter(weights["bert.embeddings.word_embeddings.weight"].clone())
         self.positions = nn.Parameter(weights["bert.embeddings.position_embeddings.weight"].clone())
         self.norm = affine(weights, "bert.embeddings.LayerNorm")
@@ -80,7 +80,7 @@ class Bert:
         state = normalize(functional.embedding(tokens, self.tokens) + self.positions, self.norm)
         with torch.autocast(tokens.device.type, torch.bfloat16, enabled=bf16):
             for parts in self.layers:
-                state = self.block(state, parts, self.heads, self.fused_attention)
+                state = block(state, parts, self.heads, self.fused_attention)
         return functional.mse_loss(functional.linear(state.float(), *self.readout).squeeze(-1), targets)
 
 
@@ -91,6 +91,19 @@ def draw_batch(task: dict[str, Any], size: int, device: torch.device) -> tuple[T
     hundredths = (left @ right).flatten(1).mul(100).round()
     hidden = torch.rand_like(hundredths) < task["mask_probability"]
     return (hundredths.long() + 1001).masked_fill(hidden, 0), hundredths / 100
+
+
+def compiled(function: Callable[..., Tensor], device: torch.device) -> Callable[..., Tensor]:
+    if device.type == "cuda":
+        return torch.compile(function, mode="reduce-overhead")
+    # With a compiler that cannot link this PyTorch, such as the system's beside conda's, it quietly writes scalar code.
+    for compiler in Path(sys.prefix).glob("bin/*-conda-*-g++"):
+        os.environ.setdefault("CXX", str(compiler))
+    from torch._inductor import cpu_vec_isa  # which reads CXX
+
+    if not cpu_vec_isa.pick_vec_isa():
+        sys.exit("torch.compile cannot build vector code, so it would be no fair peer; set CXX to another compiler")
+    return torch.compile(function)
 
 
 def main() -> None:
@@ -108,11 +121,7 @@ def main() -> None:
     model = Bert(
         load_file(folder / "export/model.safetensors", str(device)), config["model"], arguments.kind.endswith("fused")
     )
-    loss = model.loss
-    if arguments.kind.startswith("compiled") and device.type == "cuda":
-        loss = torch.compile(loss, mode="reduce-overhead")
-    elif arguments.kind.startswith("compiled"):
-        model.block = torch.compile(block)  # once for all layers, which takes a fraction of the time to compile
+    loss = compiled(model.loss, device) if arguments.kind.startswith("compiled") else model.loss
     optimizer = torch.optim.Adam(model.parameters(), 1e-4, fused=True)
 
     def seconds_per_step(steps: int) -> float:

@@ -1,6 +1,7 @@
 #include "ops/cpu/batch.hpp"
 
 #include <algorithm>
+#include <cstdlib>
 #include <vector>
 
 #include "ops/cpu/instruction_sets.hpp"
@@ -41,17 +42,21 @@ int64_t longest_chunk(const Block& block, const Plan& plan, int64_t sequences) {
   return divide_up(sequences, plan.chunks) * block.positions;
 }
 
-/// Chunks and their parts are saved in the order of their making, so either pass walks straight through that memory.
-/// This stream keeps a little ahead of it, and starts with the chunk that has these `rows` and is saved in `floats`.
-Lookahead saved_stream(const Block& block, int64_t rows, const float* saved, int64_t floats, bool backward) {
-  const int64_t terms = (backward ? 2 : 1) * rows * weight_count(block) / (tile_rows * kernels().panel_width);
-  const int64_t step = 4 * std::min(cache_line, divide_up(floats, terms / 2 + 1));
-  const int64_t lead = floats * 2 / 5;
-  return {.address = reinterpret_cast<uintptr_t>(saved + (backward ? floats - lead : lead)),
-          .step = backward ? -step : step};
+/// A stream over `floats` from `start` on, or back if negative, that lasts as long as so many multiply-adds.
+Lookahead stream(const float* start, int64_t floats, int64_t operations) {
+  const int64_t fetches = divide_up(operations, 2 * tile_rows * kernels().panel_width);
+  const int64_t step = std::min(4 * cache_line, divide_up(4 * std::abs(floats), fetches));
+  return {.address = reinterpret_cast<uintptr_t>(start), .step = floats < 0 ? -step : step};
 }
 
-/// Calls `body(worker, chunk, rows)` for each chunk, where `rows(matrix)` is the chunk's part of a whole batch.
+/// Chunks and their parts are saved in the order of their making, so either pass walks straight through that memory.
+/// This stream keeps a little ahead of it, during the chunk that has these `rows` and is saved in `floats`.
+Lookahead saved_stream(const Block& block, int64_t rows, const float* saved, int64_t floats, bool backward) {
+  if (!backward) return stream(saved + floats * 2 / 5, floats, rows * weight_count(block));
+  return stream(saved + floats * 3 / 4, -floats, rows * (2 * weight_count(block) - 3 * block.width() * block.width()));
+}
+
+/// Calls `body(worker, chunk, first row, rows)` for each chunk.
 template <class Body>
 void each_chunk(const Block& block, const Plan& plan, int64_t sequences, float* saved, bool backward,
                 const Body& body) {
@@ -67,14 +72,14 @@ void each_chunk(const Block& block, const Plan& plan, int64_t sequences, float* 
       // Backward starts with what forward wrote last, which may still be in a cache.
       const int64_t index = chunks.first + (backward ? chunks.count - 1 - done : done);
       const Share part = share(sequences, plan.chunks, index);
-      const int64_t first_row = part.first * block.positions, rows = part.count * block.positions;
+      const int64_t rows = part.count * block.positions;
       float* kept = saved != nullptr ? saved + index * saved_floats : own + scratch_floats;
-      Lookahead lookahead = saved_stream(block, rows, kept, saved_floats, backward);
+      Upcoming upcoming = {saved_stream(block, rows, kept, saved_floats, backward)};
       Arena kept_arena(kept), scratch_arena(own);
       const Chunk chunk = {block, plan.team, Saved(kept_arena, block, rows),
                            Scratch(scratch_arena, block, rows, plan.team, backward),
-                           plan.team.size == 1 ? &lookahead : nullptr};
-      body(worker, chunk, [&](const Matrix& batch) { return batch.row_range(first_row, rows); });
+                           plan.team.size == 1 ? &upcoming : nullptr};
+      body(worker, chunk, part.first * block.positions, rows);
     }
   });
 }
@@ -108,8 +113,10 @@ int64_t saved_size(const Block& block, const Plan& plan, int64_t sequences) {
 
 void forward(Block block, const Plan& plan, const Matrix& input, const Matrix& output, float* saved) {
   const Buffer operands = prepare_operands(block, plan, true);
-  each_chunk(block, plan, input.rows / block.positions, saved, false,
-             [&](int64_t, const Chunk& chunk, const auto& rows) { forward(chunk, rows(input), rows(output)); });
+  const int64_t sequences = input.rows / block.positions;
+  each_chunk(block, plan, sequences, saved, false, [&](int64_t, const Chunk& chunk, int64_t first, int64_t rows) {
+    forward(chunk, input.row_range(first, rows), output.row_range(first, rows));
+  });
 }
 
 void backward(Block block, const Plan& plan, const Matrix& input, float* saved, const Matrix& gradient,
@@ -131,8 +138,14 @@ void backward(Block block, const Plan& plan, const Matrix& input, float* saved, 
   });
 
   const int64_t sequences = input.rows / block.positions;
-  each_chunk(block, plan, sequences, saved, true, [&](int64_t worker, const Chunk& chunk, const auto& rows) {
-    backward(chunk, rows(input), rows(gradient), rows(input_gradient), sums[worker]);
+  each_chunk(block, plan, sequences, saved, true, [&](int64_t worker, const Chunk& chunk, int64_t first, int64_t rows) {
+    const auto rows_before = [&](const Matrix& batch) {
+      return stream(batch.row(first), -rows * batch.columns, rows * batch.columns * batch.columns);
+    };
+    if (chunk.upcoming != nullptr)
+      chunk.upcoming->rows = {rows_before(input), rows_before(input_gradient), rows_before(gradient)};
+    backward(chunk, input.row_range(first, rows), gradient.row_range(first, rows),
+             input_gradient.row_range(first, rows), sums[worker]);
   });
 
   if (copies.rows == 0) return;

@@ -10,12 +10,15 @@ struct Steps : Chunk {
   const BlockData* sums = nullptr;
   const KernelTable& table = kernels();
 
+  Lookahead* saved_ahead() const { return upcoming != nullptr ? &upcoming->saved : nullptr; }
+
   void map(Part part, const Matrix& input, const Matrix& output, const Matrix& addend = {}) const {
-    multiply(team, output, input, block.operands[part], block.weights[part].bias, addend, lookahead);
+    multiply(team, output, input, block.operands[part], block.weights[part].bias, addend, saved_ahead());
   }
 
   void map_backward(Part part, const Matrix& gradient, const Matrix& input_gradient, const Matrix& addend = {}) const {
-    multiply(team, input_gradient, gradient, block.operands[part], nullptr, addend, lookahead);
+    Lookahead* ahead = upcoming != nullptr && part <= value ? &upcoming->rows[part] : saved_ahead();
+    multiply(team, input_gradient, gradient, block.operands[part], nullptr, addend, ahead);
   }
 
   void add_bias_gradient(Part part, const Matrix& gradient) const {
@@ -27,7 +30,7 @@ struct Steps : Chunk {
 
   void add_map_gradients(Part part, const Matrix& input, const Matrix& gradient) const {
     const Matrix& sum = (*sums)[part].weight;
-    if (sum.data != nullptr) multiply(team, sum, gradient.transposed(), {input}, nullptr, sum, lookahead);
+    if (sum.data != nullptr) multiply(team, sum, gradient.transposed(), {input}, nullptr, sum, saved_ahead());
     add_bias_gradient(part, gradient);
   }
 

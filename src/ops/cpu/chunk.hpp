@@ -59,12 +59,19 @@ struct Scratch {
   Head head_gradients;
 };
 
+/// What a chunk's products fetch while they compute.
+struct Upcoming {
+  Lookahead saved;
+  /// Going backward, the next chunk's input and gradients: one each for the query, key and value maps.
+  std::array<Lookahead, 3> rows = {};
+};
+
 struct Chunk {
   const Block& block;
   Team team;
   Saved saved;
   Scratch scratch;
-  Lookahead* lookahead;  ///< through what is saved; only for a team of one
+  Upcoming* upcoming;  ///< only for a team of one
 };
 
 void forward(const Chunk& chunk, const Matrix& input, const Matrix& output);
