@@ -36,7 +36,7 @@ class OnEachInstructionSet : public testing::TestWithParam<const ops::cpu::Kerne
  private:
   const ops::cpu::KernelTable& kernels_before_ = ops::cpu::kernels();
   int threads_before_ = at::get_num_threads();
-  std::mt19937 choices_{0};
+  std::mt19937 choices_{0};  // NOLINT(*-random-generator-seed)
   at::Generator values_ = at::detail::createCPUGenerator(0);
 };
 
