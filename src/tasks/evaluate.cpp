@@ -20,7 +20,8 @@ void add_means(Json& metrics, const std::string& name, const at::Tensor& by_targ
     return total > 0 ? Json((values * shares).sum().item<double>() / total) : Json();
   };
   metrics[name] = mean(weights);
-  for (const auto& [group, members] : batch.groups) metrics[name + "_" + group] = mean(members.to(at::kDouble));
+  const std::string prefix = name + "_";
+  for (const auto& [group, members] : batch.groups) metrics[prefix + group] = mean(members.to(at::kDouble));
 }
 
 Json summarize(const at::Tensor& losses, const at::Tensor& answers, const Batch& batch) {

@@ -72,10 +72,10 @@ void run_loop(Trainer& trainer, const Run& run, const TrainOptions& options, int
     write_summary(run, "diverged", {{"diverged_at", divergence.step}});
     return;
   } catch (const std::exception&) {
+    // On a full disk this fails too, and the first error is the one to tell.
     try {
       write_summary(run, "interrupted");
-    } catch (
-        const std::exception&) {  // NOLINT(bugprone-empty-catch): on a full disk, the first error is the one to tell
+    } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch)
     }
     throw;
   }
