@@ -9,7 +9,7 @@ export MAMBA_ALWAYS_YES := true
 export CCACHE_BASEDIR := $(CURDIR)
 export CCACHE_SLOPPINESS := pch_defines,time_macros
 
-.PHONY: build demo test bench lint everything
+.PHONY: build demo test bench sanitize lint everything
 
 build: build/build.ninja
 	cmake --build --preset default --parallel $(JOBS) --target abrupt_command
@@ -25,6 +25,10 @@ test: everything .env/.tools-installed
 bench: everything .env/.tools-installed
 	python benchmarks/train_step.py
 	python benchmarks/nuclear_norm.py
+
+sanitize: build/build.ninja
+	cmake --build --preset default --parallel $(JOBS) --target abrupt_sanitized_tests
+	build/bin/abrupt_sanitized_tests --gtest_brief=1
 
 lint: everything .env/.tools-installed
 	python .ci/lint.py

@@ -102,6 +102,7 @@ class Benchmark:
     def __init__(self, options: argparse.Namespace) -> None:
         self.options = options
         self.base: Settings = {"device": options.device, "precision": options.precision, "threads": options.threads}
+        self.base["kernels"] = options.kernels
         self.machine = self.abrupt("bench", QUICK_CONFIG, "--steps", 1, settings=self.base)
         self.base |= {"precision": self.machine["precision"], "threads": self.machine["threads"]}
 
@@ -224,6 +225,7 @@ def main() -> None:
     parser.add_argument("--peers", nargs="+", choices=PEERS, default=PEERS, help="the kinds of PyTorch to try")
     parser.add_argument("--device", default="cpu", help="cpu, cuda or cuda:N")
     parser.add_argument("--precision", choices=["auto", "fp32", "bf16"], default="auto")
+    parser.add_argument("--kernels", choices=["tuned", "reference", "fused"], default="tuned")
     parser.add_argument("--threads", type=int, help="default: all cores")
     parser.add_argument("--rounds", type=int, default=3, help="how many turns each side takes")
     options = parser.parse_args()

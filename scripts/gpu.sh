@@ -45,7 +45,8 @@ step_test() {
 
 step_bench() {
   mkdir -p "$out"
-  ABRUPT_BIN=$PWD/$build/bin "$python" benchmarks/train_step.py --device cuda | tee "$out/bench.txt"
+  "$python" benchmarks/train_step.py --command $build/bin/abrupt --device cuda --kernels fused \
+    --shapes quick 7,768,4,8,256 | tee "$out/bench.txt"
 }
 
 step_train() {

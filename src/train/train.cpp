@@ -73,11 +73,12 @@ Run train(const Experiment& experiment, const fs::path& folder, const Monitor& m
   const Experiment chosen = settled(checked, device);
   require_vacant(folder);
   Trainer trainer(chosen, device);
+  const Json record = new_record(chosen, device);
 
   create_folder(folder);
   const FolderLock lock(folder);
   require_vacant(folder);  // again, now that no other process can be starting there
-  write_json(folder / run_folder::record, new_record(chosen, device));
+  write_json(folder / run_folder::record, record);
   write_json(folder / run_folder::config, to_json(chosen));
   Run run(folder, chosen.registry, monitor.on_warning);
   run_loop(trainer, run, chosen.train, chosen.train.steps, monitor);
