@@ -18,11 +18,11 @@ demo: build
 	build/bin/abrupt train configs/quick.json --out runs/quick --resume
 	build/bin/abrupt analyze runs/quick
 
-test: everything .env/.tools-installed
+test: .env/.tools-installed everything
 	ctest --preset default --verbose
 	python -m pytest
 
-bench: everything .env/.tools-installed
+bench: .env/.tools-installed everything
 	python benchmarks/train_step.py
 	python benchmarks/nuclear_norm.py
 
@@ -30,7 +30,7 @@ sanitize: build/build.ninja
 	cmake --build --preset default --parallel $(JOBS) --target abrupt_sanitized_tests
 	build/bin/abrupt_sanitized_tests --gtest_brief=1
 
-lint: everything .env/.tools-installed
+lint: .env/.tools-installed everything
 	python .ci/lint.py
 
 everything: build/build.ninja

@@ -19,8 +19,11 @@ ANALYSES += ["generalization", "geometry"]
 
 @pytest.fixture(scope="module")
 def browser():
+    program = shutil.which("chromium") or shutil.which("google-chrome")
+    if not program:
+        pytest.skip("neither chromium nor google-chrome is on the PATH")
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=shutil.which("chromium"))
+        yield playwright.chromium.launch(executable_path=program)
 
 
 @pytest.fixture
