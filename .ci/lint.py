@@ -24,9 +24,8 @@ def tracked(*patterns: str) -> list[str]:
 
 def fingerprint(entry: dict[str, str], settings: str) -> str:
     """Changes with a file's flags and with any of the project's files that it includes."""
-    listed = output("ninja", "-C", BUILD, "-t", "deps", os.path.relpath(BUILD / entry["output"], BUILD)).splitlines()[
-        1:
-    ]
+    built = os.path.relpath(BUILD / entry["output"], BUILD)
+    listed = output("ninja", "-C", BUILD, "-t", "deps", built).splitlines()[1:]
     inputs = {Path(os.path.normpath(BUILD / line.strip())) for line in listed if line.strip()} | {Path(entry["file"])}
     digest = hashlib.sha256((settings + entry["command"].replace(str(ROOT), "")).encode())
     for path in sorted(inputs):

@@ -52,7 +52,7 @@ Status run(const Eval& arguments, const Context& context) {
   const Run stored(arguments.run, context.registry, warn);
   const Experiment experiment = changed_experiment(stored, arguments.overrides);
   const Interventions interventions = load_interventions(arguments.interventions);
-  const ThreadScope threads(std::min(experiment.threads.value_or(available_cores()), available_cores()));
+  const ThreadScope threads(measuring_threads(experiment));
   const int64_t step = arguments.step ? *arguments.step : stored.last_checkpoint();
 
   const auto sets_device = [](const std::string& change) { return change.starts_with("device="); };

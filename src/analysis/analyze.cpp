@@ -11,6 +11,9 @@
 #include "core/names.hpp"
 #include "io/checksum.hpp"
 #include "io/files.hpp"
+#include "run/layout.hpp"
+#include "run/record.hpp"
+#include "tasks/splits.hpp"
 
 namespace abrupt {
 namespace {
@@ -64,11 +67,7 @@ std::set<int64_t> around_first_drop(const Run& run, int64_t final_step, const Wa
 std::vector<int64_t> choose_steps(const Run& run, const std::vector<int64_t>& asked, int64_t final_step,
                                   const Warn& warn) {
   const auto checkpoints = run.checkpoints();
-  for (const int64_t step : asked) {
-    if (!std::ranges::binary_search(checkpoints, step)) {
-      throw InputError(run.folder(), " has no checkpoint at step ", step, "; it has ", listing(checkpoints));
-    }
-  }
+  for (const int64_t step : asked) run_folder::require_checkpoint(run.folder(), checkpoints, step);
   const auto steps = asked.empty() ? around_first_drop(run, final_step, warn) : std::set(asked.begin(), asked.end());
   return {steps.begin(), steps.end()};
 }
@@ -160,17 +159,14 @@ AnalyzeMonitor with_every_member(AnalyzeMonitor monitor) {
 AnalyzeSummary analyze(const Run& run, const AnalyzeOptions& options, const AnalyzeMonitor& monitor) {
   const auto experiment = run.experiment();
   const auto task = make_task(experiment);
-  const auto splits = task->info().splits;
-  if (!splits.contains(options.split)) {
-    throw InputError("the task has no split ", options.split, "; it has ", listing(keys_of(splits)));
-  }
+  split_size(task->info(), options.split);  // which refuses one that the task lacks
   AnalyzeSummary summary;
   const auto analyses = choose_analyses(run, *task, options.names, summary.left_out);
   const int64_t final_step = run.last_checkpoint();
   const auto follower = with_every_member(monitor);
   const auto steps = choose_steps(run, options.steps, final_step, follower.on_warning);
 
-  const ThreadScope threads(std::min(experiment.threads.value_or(available_cores()), available_cores()));
+  const ThreadScope threads(measuring_threads(experiment));
   const Subject subject{run, options.split, run.model_at(final_step)};
   create_folder(run.folder() / "analysis");
   const FolderLock lock(run.folder() / "analysis");

@@ -1,17 +1,13 @@
 #include "analysis/columns.hpp"
 
 #include <ATen/TensorOperators.h>
-#include <ATen/ops/cat.h>
 #include <ATen/ops/ones_like.h>
 
 #include <cmath>
 #include <span>
-#include <vector>
 
 #include "abrupt/core/error.hpp"
-#include "abrupt/model/inference.hpp"
-#include "abrupt/tasks/evaluate.hpp"
-#include "analysis/batches.hpp"
+#include "tasks/answers.hpp"
 
 namespace abrupt::analysis {
 namespace {
@@ -55,18 +51,11 @@ void add_like_loss(Json& row, const std::string& name, const at::Tensor& values,
 }
 
 at::Tensor add_metrics(Json& row, const Transformer& model, const Batch& batch, const Interventions& interventions) {
-  const auto hooks = to_hooks(interventions, model, batch.tokens);
-  std::vector<at::Tensor> slice_losses;
-  std::vector<at::Tensor> slice_answers;
-  for (const auto& slice : slices(model, batch)) {  // so that all the logits are never held at once
-    const auto outputs = predict(model, slice.tokens, hooks);
-    slice_losses.push_back(target_losses(outputs, slice));
-    slice_answers.push_back(predictions(outputs, batch.loss));
-  }
-  auto losses = on_host(at::cat(slice_losses));
+  const Answers answers = answer(model, batch, to_hooks(interventions, model, batch.tokens));
+  auto losses = on_host(answers.losses);
   add_like_loss(row, "loss", losses, batch);
   if (batch.loss == Loss::cross_entropy) {
-    add_like_loss(row, "accuracy", at::cat(slice_answers).cpu() == batch.targets, batch);
+    add_like_loss(row, "accuracy", answers.predictions.cpu() == batch.targets, batch);
   }
   for (const auto& [name, count] : batch.counts) row[name] = count;
   return losses;

@@ -1,13 +1,13 @@
 #include "analysis/stored_table.hpp"
 
 #include <fstream>
-#include <iomanip>
 #include <set>
 
 #include "abrupt/core/error.hpp"
 #include "io/checksum.hpp"
 #include "io/files.hpp"
 #include "io/json_files.hpp"
+#include "run/layout.hpp"
 
 namespace abrupt::analysis {
 namespace {
@@ -30,14 +30,14 @@ Part read_part(const fs::path& file) {
   return whole ? part : Part();
 }
 
-std::string part_name(int64_t step) { return detail::concat(std::setfill('0'), std::setw(9), step, ".jsonl"); }
-
 }  // namespace
 
 StoredTable::StoredTable(const fs::path& folder, const std::string& name, const Json& settings)
     : path_(folder / (name + ".jsonl")), parts_(folder / "parts" / name), settings_(settings) {}
 
-fs::path StoredTable::part(const std::string& split, int64_t step) const { return parts_ / split / part_name(step); }
+fs::path StoredTable::part(const std::string& split, int64_t step) const {
+  return parts_ / split / (run_folder::step_name(step) + ".jsonl");
+}
 
 bool StoredTable::has(const std::string& split, int64_t step, const std::string& weights) const {
   Json origin = read_part(part(split, step)).origin;

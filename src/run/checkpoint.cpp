@@ -12,16 +12,10 @@ namespace abrupt {
 namespace fs = std::filesystem;
 namespace {
 
-constexpr size_t digits = 9;
 constexpr const char* weights_file = "weights.safetensors";
 constexpr const char* optimizer_file = "optimizer.safetensors";
 // The clock's reading is kept out of the tensors' files, so that equal runs have equal ones.
 constexpr const char* tally_file = "checkpoint.json";
-
-std::string folder_name(int64_t step) {
-  const std::string number = std::to_string(step);
-  return std::string(digits - std::min(digits, number.size()), '0') + number;
-}
 
 /// Over the numbers' bits, since two JSON writers may spell one number differently.
 uint32_t checksum(const Tally& tally) {
@@ -38,14 +32,14 @@ NamedTensors weights_of(const Transformer& model) {
 }
 
 Checkpoint::Checkpoint(const fs::path& run, int64_t step)
-    : folder_(run / run_folder::checkpoints / folder_name(step)), step_(step) {}
+    : folder_(run / run_folder::checkpoints / run_folder::step_name(step)), step_(step) {}
 
 std::vector<int64_t> Checkpoint::steps_in(const fs::path& run) {
   std::vector<int64_t> steps;
   if (!is_directory(run / run_folder::checkpoints)) return steps;
   for (const auto& entry : fs::directory_iterator(run / run_folder::checkpoints)) {
     const std::string name = entry.path().filename();
-    if (name.size() == digits && name.find_first_not_of("0123456789") == std::string::npos) {
+    if (name.size() == run_folder::step_digits && name.find_first_not_of("0123456789") == std::string::npos) {
       steps.push_back(std::stoll(name));
     }
   }

@@ -1,6 +1,9 @@
 #pragma once
 
+#include <cstdint>
 #include <filesystem>
+#include <string>
+#include <vector>
 
 /// The names in a run folder.
 namespace abrupt::run_folder {
@@ -13,6 +16,13 @@ constexpr const char* summary = "summary.json";
 constexpr const char* metrics = "metrics.jsonl";
 constexpr const char* checkpoints = "checkpoints";
 constexpr const char* tensorboard = "tensorboard";
+
+constexpr int step_digits = 9;
+/// A step as it stands in a file's name, so that names sort as steps do.
+std::string step_name(int64_t step);
+
+/// Refuses a step that is not among the `steps` that have a checkpoint, and lists those.
+void require_checkpoint(const std::filesystem::path& run, const std::vector<int64_t>& steps, int64_t step);
 
 /// Whether a run has been started in `folder`. Its config is the last thing that starting writes.
 bool holds_run(const std::filesystem::path& folder);

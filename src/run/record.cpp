@@ -19,6 +19,11 @@ Compute compute_of(const Experiment& experiment, c10::Device device) {
   return {device, experiment.precision.value_or(best), experiment.kernels};
 }
 
+int64_t measuring_threads(const Experiment& experiment) {
+  const int64_t cores = available_cores();
+  return std::min(experiment.threads.value_or(cores), cores);
+}
+
 Json describe_machine(const Experiment& settled_experiment, c10::Device device) {
   const std::string kernels =
       ops::block_kernels(settled_experiment.model.block, compute_of(settled_experiment, device));

@@ -9,6 +9,9 @@ Experiment settled(Experiment experiment, c10::Device device);
 
 Compute compute_of(const Experiment& experiment, c10::Device device);
 
+/// The threads to measure a run with: those that it trained on, as far as this machine has them.
+int64_t measuring_threads(const Experiment& experiment);
+
 /// What decides a run's bits beside its config: versions, device, hardware, threads and the kernels that really run.
 Json describe_machine(const Experiment& settled_experiment, c10::Device device);
 

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "core/names.hpp"
 #include "experiment/parts.hpp"
 #include "io/json_files.hpp"
 #include "run/checkpoint.hpp"
@@ -111,9 +110,7 @@ Transformer Run::model_at(int64_t step) const {
 }
 
 Transformer Run::model_at(int64_t step, const Compute& compute) const {
-  if (const std::vector<int64_t> steps = checkpoints(); !std::ranges::binary_search(steps, step)) {
-    throw InputError(folder_, " has no checkpoint at step ", step, "; it has ", listing(steps));
-  }
+  run_folder::require_checkpoint(folder_, checkpoints(), step);
   const Checkpoint checkpoint(folder_, step);
   checkpoint.verify(Checkpoint::Part::weights);
   const Experiment whole = experiment();

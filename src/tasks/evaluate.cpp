@@ -7,6 +7,7 @@
 #include "abrupt/model/inference.hpp"
 #include "core/transfer.hpp"
 #include "model/slices.hpp"
+#include "tasks/answers.hpp"
 
 namespace abrupt {
 namespace {
@@ -55,18 +56,23 @@ Json score(const at::Tensor& outputs, const Batch& batch) {
   return summarize(target_losses(outputs, batch), predictions(outputs, batch.loss), batch);
 }
 
-Json evaluate(const Transformer& model, const Batch& batch, const Interventions& interventions,
-              const at::Tensor& sample) {
-  const Hooks hooks = to_hooks(interventions, model, sample.defined() ? sample : batch.tokens);
+Answers answer(const Transformer& model, const Batch& batch, const Hooks& hooks) {
   std::vector<at::Tensor> losses, answers;
   int64_t first = 0;
-  for (const at::Tensor& tokens : slices(model, batch.tokens)) {  // so that all the logits are never held at once
+  for (const at::Tensor& tokens : slices(model, batch.tokens)) {
     const at::Tensor outputs = predict(model, tokens, hooks);
     losses.push_back(target_losses(outputs, {tokens, batch.targets.narrow(0, first, tokens.size(0)), batch.loss}));
     answers.push_back(predictions(outputs, batch.loss));
     first += tokens.size(0);
   }
-  return summarize(at::cat(losses), at::cat(answers), batch);
+  return {at::cat(losses), at::cat(answers)};
+}
+
+Json evaluate(const Transformer& model, const Batch& batch, const Interventions& interventions,
+              const at::Tensor& sample) {
+  const Hooks hooks = to_hooks(interventions, model, sample.defined() ? sample : batch.tokens);
+  const Answers answers = answer(model, batch, hooks);
+  return summarize(answers.losses, answers.predictions, batch);
 }
 
 }  // namespace abrupt

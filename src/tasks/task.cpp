@@ -2,18 +2,10 @@
 
 #include "core/names.hpp"
 #include "core/shuffle.hpp"
+#include "tasks/splits.hpp"
 
 namespace abrupt {
 namespace {
-
-std::optional<int64_t> size_of(const TaskInfo& info, const std::string& split) {
-  const auto found = info.splits.find(split);
-  if (found == info.splits.end()) {
-    throw InputError("the task has no split ", split, "; it has ", listing(keys_of(info.splits)));
-  }
-  if (found->second.value_or(1) < 1) throw InputError("the task's split ", split, " has no examples");
-  return found->second;
-}
 
 /// Asks the task for a batch, and refuses one that would fail later with a message about something else.
 Batch checked_batch(const Task& task, const TaskInfo& info, const std::string& split, std::span<Example> examples) {
@@ -41,9 +33,18 @@ Batch checked_batch(const Task& task, const TaskInfo& info, const std::string& s
 
 }  // namespace
 
+std::optional<int64_t> split_size(const TaskInfo& info, const std::string& split) {
+  const auto found = info.splits.find(split);
+  if (found == info.splits.end()) {
+    throw InputError("the task has no split ", split, "; it has ", listing(keys_of(info.splits)));
+  }
+  if (found->second.value_or(1) < 1) throw InputError("the task's split ", split, " has no examples");
+  return found->second;
+}
+
 Batch training_batch(const Task& task, uint64_t data_seed, int64_t step, int64_t size) {
   const TaskInfo info = task.info();
-  const std::optional<int64_t> set_size = size_of(info, "train");
+  const std::optional<int64_t> set_size = split_size(info, "train");
   std::vector<Example> examples;
   examples.reserve(size);
   std::optional<Shuffle> epoch;
@@ -60,7 +61,7 @@ Batch training_batch(const Task& task, uint64_t data_seed, int64_t step, int64_t
 
 Batch fixed_sample(const Task& task, uint64_t task_seed, const std::string& split, int64_t size) {
   const TaskInfo info = task.info();
-  const int64_t count = std::min(size, size_of(info, split).value_or(size));
+  const int64_t count = std::min(size, split_size(info, split).value_or(size));
   const std::string stream = "split/" + split;
   std::vector<Example> examples;
   examples.reserve(count);

@@ -1,6 +1,7 @@
 #include "train/loop.hpp"
 
 #include "experiment/cadence.hpp"
+#include "experiment/parts.hpp"
 #include "io/json_files.hpp"
 #include "run/curves.hpp"
 #include "run/layout.hpp"
@@ -11,7 +12,8 @@ namespace {
 
 void write_summary(const Run& run, const std::string& status, const Json& more = Json::object()) {
   const Table rows = run.metrics();
-  Json summary = {{"status", status}, {"final", rows.empty() ? Json() : rows.back()}, {"drops", to_json(run.drops())}};
+  const std::vector<Drop> drops = find_drops(rows, read_watches(run.config().at("drops")));
+  Json summary = {{"status", status}, {"final", rows.empty() ? Json() : rows.back()}, {"drops", to_json(drops)}};
   summary.update(more);
   write_json(run.folder() / run_folder::summary, summary);
 }
