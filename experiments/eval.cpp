@@ -51,7 +51,7 @@ Status run(const Eval& arguments, const Context& context) {
   if (!arguments.out.empty()) run_folder::protect(arguments.out);
   const Run stored(arguments.run, context.registry, warn);
   const Experiment experiment = changed_experiment(stored, arguments.overrides);
-  const ThreadScope threads(measuring_threads(experiment));
+  const ComputeScope threads(measuring_threads(experiment));
   const int64_t step = arguments.step ? *arguments.step : stored.last_checkpoint();
   const History history = history_of(stored);
   const Interventions interventions = arguments.interventions.empty()

@@ -9,4 +9,10 @@ target_compile_options(abrupt_tests PRIVATE -O0)  # the library does the arithme
 target_link_libraries(abrupt_tests PRIVATE abrupt Eigen3::Eigen GTest::gtest_main)
 add_test(NAME unit COMMAND abrupt_tests)
 
+add_library(abrupt_no_locks MODULE support/no_locks.cpp)
+set_target_properties(abrupt_no_locks PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${CMAKE_RUNTIME_OUTPUT_DIRECTORY})
+
 add_subdirectory(ops)
+if(NOT TARGET torch_cuda)  # whose headers the stand-ins would hide
+  add_subdirectory(cuda)
+endif()

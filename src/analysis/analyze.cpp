@@ -169,10 +169,10 @@ AnalyzeSummary analyze(const Run& run, const AnalyzeOptions& options, const Anal
     follower.on_warning("the run was trained under train.interventions, but analyses measure its weights without them");
   }
 
-  const ThreadScope threads(measuring_threads(experiment));
+  const ComputeScope threads(measuring_threads(experiment));
   const Subject subject{run, options.split, run.model_at(final_step)};
   create_folder(run.folder() / "analysis");
-  const FolderLock lock(run.folder() / "analysis");
+  const FolderLock lock(run.folder() / "analysis", follower.on_warning);
   auto jobs = plan_jobs(analyses, subject, final_step);
   work_through(steps, jobs, subject, follower, summary);
   for (const auto& job : jobs) {

@@ -6,7 +6,7 @@
 
 namespace abrupt::analysis {
 
-Measure prepare_baseline(const MatrixCompletionOptions& task, const Sample& sample) {
+Measure prepare_baseline(const MatrixCompletionOptions& task, const Sample& sample, int64_t by_hidden_size) {
   std::vector<Comparison> comparisons;
   size_t as_trained = 0;
   for (const double probability : std::set{0.1, 0.2, 0.3, 0.4, 0.5, 0.6, task.mask_probability}) {
@@ -16,17 +16,19 @@ Measure prepare_baseline(const MatrixCompletionOptions& task, const Sample& samp
     comparisons.emplace_back(masked, sample, Json{{"mask_probability", probability}, {"penalty", nullptr}});
   }
   for (const double penalty : {0.0005, 0.001, 0.002, 0.005, 0.01}) comparisons[as_trained].add_penalized(penalty);
+  const Comparison by_hidden(task, {sample.task_seed, sample.split, by_hidden_size}, Json::object());
 
   return [=](const Transformer& model) {
     Table table;
     for (const auto& comparison : comparisons) comparison.add_rows(table, model);
+    by_hidden.add_rows_by_hidden(table, model);
     table.push_back(comparisons[as_trained].example(model));
     return table;
   };
 }
 
 Table baseline(const Transformer& model, const MatrixCompletionOptions& task, const Sample& sample) {
-  return prepare_baseline(task, sample)(model);
+  return prepare_baseline(task, sample, sample.size)(model);
 }
 
 }  // namespace abrupt::analysis

@@ -44,6 +44,13 @@ Sample sample_of(const Subject& subject) {
           .split = subject.split == "train" ? "train" : "held_out"};
 }
 
+/// The matrices on which the metrics are taken.
+Sample evaluated_sample(const Subject& subject) {
+  Sample sample = sample_of(subject);
+  sample.size = subject.run.experiment().train.eval_size;
+  return sample;
+}
+
 /// The analysis of a function of the model and the given arguments.
 template <class Function, class... Arguments>
 Measure with(Function function, const Arguments&... arguments) {
@@ -97,8 +104,12 @@ std::map<std::string, Analysis> built_in() {
     const bool fits = matrix_options(task) || dimensions.causal || dimensions.masked_language;
     return fits ? "" : "it needs matrix_completion, text or a causal task";
   };
-  all["baseline"] =
-      on_matrices([](const Subject& subject, Matrices task) { return prepare_baseline(task, sample_of(subject)); });
+  all["baseline"] = on_matrices([](const Subject& subject, Matrices task) {
+    return prepare_baseline(task, sample_of(subject), evaluated_sample(subject).size);
+  });
+  all["baseline"].options = "by_hidden";  // so that a table without those rows is measured again
+  all["floors"] = on_matrices(
+      [](const Subject& subject, Matrices task) { return prepare_floors(task, evaluated_sample(subject)); });
   all["generalization"] = on_matrices([](const Subject& subject, Matrices task) {
     return prepare_generalization(task, sample_of(subject), longest_sequence(subject.final_model));
   });

@@ -9,7 +9,7 @@
 
 namespace abrupt::analysis {
 
-/// The registry's analyses, and under the names that it leaves free the ten of `analyses.hpp`, bound to a run's data.
+/// The registry's analyses, and under the names that it leaves free the built-in ones, bound to a run's data.
 std::map<std::string, Analysis> known(const Registry& registry);
 
 /// The options of a task that is matrix completion.

@@ -17,11 +17,6 @@
 namespace abrupt::analysis {
 namespace {
 
-/// The batch's values in fp64, with NaN where they are hidden.
-at::Tensor with_gaps(const Batch& batch) {
-  return batch.targets.to(at::kDouble).masked_fill(hidden_entries(batch), std::numeric_limits<double>::quiet_NaN());
-}
-
 /// Matrices of the task's `rows` and `columns`, even if it mixes sizes.
 Batch draw(MatrixCompletionOptions task, const Sample& sample) {
   task.sizes.clear();
@@ -29,6 +24,10 @@ Batch draw(MatrixCompletionOptions task, const Sample& sample) {
 }
 
 }  // namespace
+
+at::Tensor with_gaps(const Batch& batch) {
+  return batch.targets.to(at::kDouble).masked_fill(hidden_entries(batch), std::numeric_limits<double>::quiet_NaN());
+}
 
 Comparison::Comparison(const MatrixCompletionOptions& task, const Sample& sample, Json labels)
     : task_(task), labels_(std::move(labels)), batch_(draw(task, sample)) {
@@ -73,6 +72,22 @@ Json Comparison::row(const char* method, const at::Tensor& answers) const {
 void Comparison::add_rows(Table& table, const Transformer& model) const {
   table.push_back(row("model", predict(model, batch_.tokens)));
   table.insert(table.end(), rows_.begin(), rows_.end());
+}
+
+void Comparison::add_rows_by_hidden(Table& table, const Transformer& model) const {
+  const at::Tensor hidden = hidden_entries(batch_), counts = hidden.sum(1);
+  const auto mean_errors = [&](const at::Tensor& answers) {
+    return ((answers.cpu().view_as(hidden) - batch_.targets).square() * hidden).sum(1) / counts;
+  };
+  const at::Tensor of_model = mean_errors(predict(model, batch_.tokens)), of_solver = mean_errors(exact_);
+  for (int64_t count = 1; count <= hidden.size(1); ++count) {
+    const at::Tensor chosen = counts == count;
+    if (!chosen.any().item<bool>()) continue;
+    Json& row = table.emplace_back(
+        Json{{"method", "by_hidden"}, {"hidden", count}, {"matrices", chosen.sum().item<int64_t>()}});
+    add_mean(row, "model_loss", of_model.masked_select(chosen));
+    add_mean(row, "solver_loss", of_solver.masked_select(chosen));
+  }
 }
 
 Json Comparison::example(const Transformer& model) const {

@@ -6,6 +6,9 @@
 
 namespace abrupt::analysis {
 
+/// The batch's values in fp64, with NaN where they are hidden.
+at::Tensor with_gaps(const Batch& batch);
+
 /// One sample of matrices, completed in each way that needs no model. Models can then be set beside those.
 class Comparison {
  public:
@@ -17,6 +20,13 @@ class Comparison {
 
   /// Adds the row of the model, then those of the other methods.
   void add_rows(Table& table, const Transformer& model) const;
+
+  /// Adds a row for each number of hidden entries, with the model's and the exact solver's error on each of them.
+  void add_rows_by_hidden(Table& table, const Transformer& model) const;
+
+  const Batch& batch() const { return batch_; }
+  /// The exact solver's matrices.
+  const at::Tensor& exact() const { return exact_; }
 
   /// One matrix, as it is and as it is shown, and as the model and the exact solver complete it.
   Json example(const Transformer& model) const;

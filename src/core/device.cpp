@@ -16,6 +16,7 @@
 #include <regex>
 
 #include "abrupt/core/error.hpp"
+#include "core/control_groups.hpp"
 
 namespace abrupt {
 namespace {
@@ -40,9 +41,26 @@ void flush_denormals(bool on) {
   at::parallel_for(0, at::get_num_threads(), 1, [on](int64_t, int64_t) { at::globalContext().setFlushDenormal(on); });
 }
 
+void allow_bf16_sums(at::CuBLASReductionOption option) {
+  using enum at::CuBLASReductionOption;
+  at::globalContext().setAllowBF16ReductionCuBLAS(option == AllowReducedPrecisionWithSplitK,
+                                                  option != DisallowReducedPrecisionDisallowSplitK);
+}
+
 }  // namespace
 
 int cuda_devices() { return at::hasCUDA() ? at::detail::getCUDAHooks().deviceCount() : 0; }
+
+std::vector<std::string> cuda_identities() {
+  std::vector<std::string> identities;
+#ifdef ABRUPT_CUDA
+  for (int index = 0; index < cuda_devices(); ++index) {
+    const auto& uuid = at::cuda::getDeviceProperties(static_cast<c10::DeviceIndex>(index))->uuid.bytes;
+    identities.emplace_back(uuid, sizeof uuid);
+  }
+#endif
+  return identities;
+}
 
 bool is_device_name(const std::string& name) {
   return name.size() < 10 && std::regex_match(name, std::regex("auto|cpu|cuda(:[0-9]+)?"));
@@ -79,9 +97,7 @@ double memory_bytes([[maybe_unused]] c10::Device device) {
   if (device.is_cuda()) return static_cast<double>(at::cuda::getDeviceProperties(device.index())->totalGlobalMem);
 #endif
   const double installed = static_cast<double>(sysconf(_SC_PHYS_PAGES)) * static_cast<double>(sysconf(_SC_PAGESIZE));
-  int64_t container_limit = 0;  // stays 0 if there is none
-  std::ifstream("/sys/fs/cgroup/memory.max") >> container_limit;
-  return container_limit > 0 ? std::min(installed, static_cast<double>(container_limit)) : installed;
+  return std::min(installed, control_group_limits().memory_bytes);
 }
 
 int64_t peak_memory_bytes([[maybe_unused]] c10::Device device) {
@@ -95,18 +111,20 @@ int64_t available_cores() {
   cpu_set_t allowed;
   const int64_t cores =
       sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? CPU_COUNT(&allowed) : sysconf(_SC_NPROCESSORS_ONLN);
-  int64_t quota = 0, period = 0;  // a container's share of the time; they stay 0 if it has none
-  std::ifstream("/sys/fs/cgroup/cpu.max") >> quota >> period;
-  return period > 0 ? std::min(cores, (quota + period - 1) / period) : cores;
+  return static_cast<int64_t>(std::min(static_cast<double>(cores), std::ceil(control_group_limits().cores)));
 }
 
-ThreadScope::ThreadScope(int64_t threads)
-    : previous_threads_(at::get_num_threads()), was_flushing_(is_flushing_denormals()) {
+ComputeScope::ComputeScope(int64_t threads)
+    : previous_threads_(at::get_num_threads()),
+      was_flushing_(is_flushing_denormals()),
+      previous_bf16_sums_(at::globalContext().allowBF16ReductionCuBLAS()) {
+  allow_bf16_sums(at::CuBLASReductionOption::DisallowReducedPrecisionAllowSplitK);
   at::set_num_threads(static_cast<int>(threads));
   flush_denormals(true);
 }
 
-ThreadScope::~ThreadScope() {
+ComputeScope::~ComputeScope() {
+  allow_bf16_sums(previous_bf16_sums_);
   flush_denormals(was_flushing_);
   at::set_num_threads(previous_threads_);
 }

@@ -4,10 +4,17 @@
 
 #include <cstdint>
 #include <string>
+#include <vector>
+
+namespace at {
+enum class CuBLASReductionOption : uint8_t;
+}
 
 namespace abrupt {
 
 int cuda_devices();
+/// The UUID of each, which tells cards apart where every process sees its own as number 0.
+std::vector<std::string> cuda_identities();
 
 /// Whether `name` is `auto`, `cpu`, `cuda` or `cuda:N`.
 bool is_device_name(const std::string& name);
@@ -27,17 +34,18 @@ int64_t peak_memory_bytes(c10::Device device);
 int64_t available_cores();
 
 /// While it lives, LibTorch uses `threads` threads, and each flushes denormals: they appear late in training, and slow
-/// a core badly.
-class ThreadScope {
+/// a core badly. A GPU sums the parts of a bf16 product in fp32.
+class ComputeScope {
  public:
-  explicit ThreadScope(int64_t threads);
-  ~ThreadScope();
-  ThreadScope(const ThreadScope&) = delete;
-  ThreadScope& operator=(const ThreadScope&) = delete;
+  explicit ComputeScope(int64_t threads);
+  ~ComputeScope();
+  ComputeScope(const ComputeScope&) = delete;
+  ComputeScope& operator=(const ComputeScope&) = delete;
 
  private:
   int previous_threads_;
   bool was_flushing_;
+  at::CuBLASReductionOption previous_bf16_sums_;
 };
 
 /// While it lives, GPUs may or may not do fp32 products in TF32.

@@ -3,26 +3,40 @@
 #include <algorithm>
 #include <cstdint>
 #include <cstdlib>
+#include <optional>
 
 namespace abrupt {
 
-/// This process's place among those that `mpirun` started: Open MPI's, MPICH's or Intel's.
+/// This process's place among those that were started together, by Slurm's `srun` or by an `mpirun`: Open MPI's,
+/// MPICH's or Intel's.
 struct Rank {
   int64_t global = 0;
   int64_t local = 0;  ///< among those on this machine
   bool is_alone = true;
+  bool is_slurm_task = false;
 };
 
 /// As the launcher tells it, so without MPI's library.
 inline Rank this_rank() {
-  const auto from_environment = [](const char* open_mpi, const char* mpich) -> int64_t {
-    const char* text = std::getenv(open_mpi);
-    if (text == nullptr) text = std::getenv(mpich);
-    return text == nullptr ? 0 : std::clamp<int64_t>(std::strtoll(text, nullptr, 10), 0, INT32_MAX);
+  const auto number = [](const char* variable) -> std::optional<int64_t> {
+    const char* text = std::getenv(variable);
+    if (text == nullptr) return std::nullopt;
+    return std::clamp<int64_t>(std::strtoll(text, nullptr, 10), 0, INT32_MAX);
   };
-  return {from_environment("OMPI_COMM_WORLD_RANK", "PMI_RANK"),
-          from_environment("OMPI_COMM_WORLD_LOCAL_RANK", "MPI_LOCALRANKID"),
-          from_environment("OMPI_COMM_WORLD_SIZE", "PMI_SIZE") < 2};
+  const auto told_by = [&](const char* global, const char* local, const char* count) -> Rank {
+    return {number(global).value_or(0), number(local).value_or(0), number(count).value_or(1) < 2};
+  };
+  // An mpirun in a Slurm job passes on Slurm's variables, which then describe its own helpers.
+  if (number("OMPI_COMM_WORLD_SIZE")) {
+    return told_by("OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_LOCAL_RANK", "OMPI_COMM_WORLD_SIZE");
+  }
+  if (number("MPI_LOCALRANKID") || !number("SLURM_STEP_NUM_TASKS")) {
+    return told_by("PMI_RANK", "MPI_LOCALRANKID", "PMI_SIZE");
+  }
+  // Not SLURM_NTASKS, which a batch script has too.
+  Rank task = told_by("SLURM_PROCID", "SLURM_LOCALID", "SLURM_STEP_NUM_TASKS");
+  task.is_slurm_task = true;
+  return task;
 }
 
 }  // namespace abrupt

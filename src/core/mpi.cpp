@@ -1,6 +1,7 @@
 #include "core/mpi.hpp"
 
 #include "abrupt/core/error.hpp"
+#include "core/launcher.hpp"
 
 #ifdef ABRUPT_MPI_LIBRARY
 #include <dlfcn.h>
@@ -51,6 +52,11 @@ World start() {
   World world;
   ABRUPT_MPI(MPI_Comm_rank)(MPI_COMM_WORLD, &world.index);
   ABRUPT_MPI(MPI_Comm_size)(MPI_COMM_WORLD, &world.count);
+  if (world.count < 2 && this_rank().is_slurm_task) {
+    throw InputError(
+        "srun started several tasks, but MPI does not connect them; give srun --mpi=pmix, or use mpirun. "
+        "For each task to train alone, unset SLURM_STEP_NUM_TASKS");
+  }
   if (world.count < 2) throw InputError("this mpirun belongs to another MPI than the build's, ", ABRUPT_MPI_LIBRARY);
   return world;
 }
@@ -77,7 +83,7 @@ void gather(std::span<const std::byte> own, std::span<std::byte> all) {
 namespace abrupt::mpi {
 
 World start() {
-  throw InputError("this build has no MPI, so it cannot train under mpirun; install MPI and build it again");
+  throw InputError("this build has no MPI, so it cannot train under mpirun or srun; install MPI and build it again");
 }
 
 // Nothing gets this far.

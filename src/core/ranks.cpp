@@ -7,6 +7,7 @@
 #include <array>
 #include <exception>
 #include <fstream>
+#include <numeric>
 #include <vector>
 
 #include "abrupt/core/error.hpp"
@@ -26,7 +27,7 @@ thread_local Ranks* joined_ranks = nullptr;
 struct Place {
   size_t command = 0;
   size_t cores = 0;  ///< its machine, and which of the cores there it may use
-  size_t gpus = 0;   ///< likewise
+  size_t gpus = 0;   ///< the GPUs that it sees
   int64_t core_count = 0;
 };
 
@@ -36,16 +37,23 @@ Place own_place() {
   const std::string machine = name.data();
   cpu_set_t allowed = {};
   sched_getaffinity(0, sizeof allowed, &allowed);
-  const char* visible = std::getenv("CUDA_VISIBLE_DEVICES");
   std::string command;
   std::getline(std::ifstream("/proc/self/cmdline"), command, static_cast<char>(-1));  // a byte that no UTF-8 has
 
   const std::hash<std::string> hash;
   return {hash(command), hash(machine + std::string(reinterpret_cast<const char*>(&allowed), sizeof allowed)),
-          hash(machine + " " + (visible != nullptr ? visible : "")), available_cores()};
+          view_of(cuda_identities()), available_cores()};
 }
 
 }  // namespace
+
+size_t view_of(const std::vector<std::string>& gpu_identities) {
+  return std::hash<std::string>()(std::accumulate(gpu_identities.begin(), gpu_identities.end(), std::string()));
+}
+
+GpuShare share_gpus(std::span<const size_t> views, int64_t rank) {
+  return {std::ranges::count(views.first(rank), views[rank]), std::ranges::count(views, views[rank])};
+}
 
 Ranks::Ranks() {
   const mpi::World world = mpi::start();
@@ -56,8 +64,9 @@ Ranks::Ranks() {
   std::vector<Place> places(count_);
   mpi::gather(std::as_bytes(std::span(&own, 1)), std::as_writable_bytes(std::span(places)));
   are_alike_ = std::ranges::count(places, own.command, &Place::command) == count_;
-  gpu_index_ = std::ranges::count(std::span(places).first(index_), own.gpus, &Place::gpus);
-  gpu_sharers_ = std::ranges::count(places, own.gpus, &Place::gpus);
+  std::vector<size_t> views(count_);
+  std::ranges::transform(places, views.begin(), &Place::gpus);
+  gpus_ = share_gpus(views, index_);
   cores_ = own.core_count;
   for (const Place& place : places) {
     const int64_t sharers = std::ranges::count(places, place.cores, &Place::cores);
@@ -75,15 +84,15 @@ Ranks::~Ranks() {
 Ranks* Ranks::joined() { return joined_ranks; }
 
 c10::Device Ranks::own_device(c10::Device first) const {
-  return first.is_cpu() ? first : find_device(detail::concat("cuda:", first.index() + gpu_index_));
+  return first.is_cpu() ? first : find_device(detail::concat("cuda:", first.index() + gpus_.index));
 }
 
 void Ranks::require_devices(c10::Device first) const {
   if (first.is_cpu()) return;
   Nccl::require();
-  if (first.index() + gpu_sharers_ > cuda_devices()) {
-    throw InputError("each of the ", gpu_sharers_, " ranks on this machine needs a GPU of its own from ", first,
-                     " on, but it has ", cuda_devices());
+  if (first.index() + gpus_.ranks > cuda_devices()) {
+    throw InputError("each of the ", gpus_.ranks, " ranks that see the same GPUs needs a GPU of its own from ", first,
+                     " on, but they see ", cuda_devices());
   }
 }
 

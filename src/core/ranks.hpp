@@ -5,6 +5,7 @@
 #include <memory>
 #include <span>
 #include <string>
+#include <vector>
 
 #include "core/launcher.hpp"
 
@@ -12,8 +13,19 @@ namespace abrupt {
 
 class Nccl;
 
-/// The processes that `mpirun` started together. Tensors travel between them over MPI, or from a GPU over NCCL.
-/// Every rank must make the same calls in the same order.
+/// A rank's place among those that see the same GPUs, which take one after another.
+struct GpuShare {
+  int64_t index = 0;
+  int64_t ranks = 1;
+};
+
+/// The same for two ranks if they see the same cards.
+size_t view_of(const std::vector<std::string>& gpu_identities);
+/// From the view of each rank.
+GpuShare share_gpus(std::span<const size_t> views, int64_t rank);
+
+/// The processes that `mpirun` or `srun` started together. Tensors travel between them over MPI, or from a GPU over
+/// NCCL. Every rank must make the same calls in the same order.
 class Ranks {
  public:
   /// Joins the others. MPI's library is loaded only now, so a process that is alone never pays for it.
@@ -49,7 +61,7 @@ class Ranks {
   void sum_one(const at::Tensor& tensor);
 
   int64_t index_ = 0, count_ = 1, cores_ = 1;
-  int64_t gpu_index_ = 0, gpu_sharers_ = 1;  // among the ranks that see the same GPUs
+  GpuShare gpus_;
   bool are_alike_ = true;
   std::unique_ptr<Nccl> nccl_;
 };

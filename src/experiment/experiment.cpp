@@ -126,8 +126,10 @@ Json read_experiment(Fields fields, Experiment& experiment) {
   fit_to_model(*task, experiment.model, fields.peek("model"));
   const Dimensions dimensions = task->info().dimensions;
   fields.nest("model", [&](Fields& inner) { read_model(inner, experiment.model, dimensions); });
-  experiment.optimizer = fields.nest(
-      "optimizer", [&](Fields& inner) { const Optimizer check(inner, registry.rules); }, experiment.optimizer);
+  const auto read_optimizer = [&](Fields& inner) {
+    Optimizer(inner, registry.rules).check_against(plan_parameters(experiment.model, dimensions));
+  };
+  experiment.optimizer = fields.nest("optimizer", read_optimizer, experiment.optimizer);
   fields.nest("train", [&](Fields& inner) {
     read_train(inner, experiment.train);
     read_held_parts(inner, experiment.train, experiment.model, *task);

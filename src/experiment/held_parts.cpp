@@ -15,12 +15,9 @@ using Plan = std::vector<PlannedParameter>;
 
 void check_selectors(const Fields& fields, const std::string& key, const std::vector<std::string>& selectors,
                      const Plan& plan) {
-  std::vector<std::string> names = component_names();
-  for (const PlannedParameter& planned : plan) names.push_back(planned.parameter.name);
   for (const std::string& given : selectors) {
-    const std::string selector = given.substr(given.starts_with('!') ? 1 : 0);
-    if (std::ranges::any_of(plan, [&](const auto& planned) { return planned.parameter.matches(selector); })) continue;
-    fields.refuse(key, "but " + selector + " matches no parameter; did you mean " + nearest(selector, names) + "?");
+    const std::optional<std::string> fault = selector_fault(given.substr(given.starts_with('!') ? 1 : 0), plan);
+    if (fault) fields.refuse(key, "but " + *fault);
   }
 }
 

@@ -10,7 +10,7 @@ namespace abrupt {
 
 Optimizer make_optimizer(const Experiment& experiment) {
   Fields fields(experiment.optimizer, "optimizer");
-  return {fields, experiment.registry.rules};
+  return {fields, experiment.registry.rules, experiment.model.layers};
 }
 
 void fit_to_model(Task& task, const ModelOptions& model, const Json& changes) {

@@ -116,8 +116,15 @@ void create_folder(const fs::path& path) {
   if (error) throw InputError("cannot create the folder ", path, ": ", error.message());
 }
 
-FolderLock::FolderLock(const fs::path& folder) : descriptor_(open_file(folder / file_name, O_RDWR | O_CREAT)) {
+bool means_no_locks(int error) { return error == ENOSYS || error == ENOLCK || error == EOPNOTSUPP; }
+
+FolderLock::FolderLock(const fs::path& folder, const Warn& warn)
+    : descriptor_(open_file(folder / file_name, O_RDWR | O_CREAT)) {
   if (flock(descriptor_, LOCK_EX | LOCK_NB) == 0) return;
+  if (means_no_locks(errno)) {
+    if (warn) warn(detail::concat("the file system of ", folder, " has no locks, so start no other process in it"));
+    return;
+  }
   const bool taken = errno == EWOULDBLOCK;
   const std::string cause = last_error();
   close(descriptor_);

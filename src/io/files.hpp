@@ -6,6 +6,8 @@
 #include <string>
 #include <string_view>
 
+#include "abrupt/core/error.hpp"
+
 namespace abrupt {
 
 /// A file opened for reading bytes. Refuses one that cannot be read.
@@ -60,10 +62,14 @@ void write_copy(const std::filesystem::path& source, const std::filesystem::path
 /// Creates a folder and its parents. Refuses a place where that cannot be done.
 void create_folder(const std::filesystem::path& path);
 
-/// Keeps other processes out of a folder until it is destroyed, or its process dies.
+/// Whether that `errno` of a call that locks says that the file system has no locks, as Lustre may not.
+bool means_no_locks(int error);
+
+/// Keeps other processes out of a folder until it is destroyed, or its process dies. Where the file system has no locks
+/// it only warns.
 class FolderLock {
  public:
-  explicit FolderLock(const std::filesystem::path& folder);
+  explicit FolderLock(const std::filesystem::path& folder, const Warn& warn = {});
   ~FolderLock();
   FolderLock(const FolderLock&) = delete;
   FolderLock& operator=(const FolderLock&) = delete;

@@ -77,6 +77,15 @@ std::vector<PlannedParameter> plan_parameters(const ModelOptions& given, const D
   return plan;
 }
 
+std::optional<std::string> selector_fault(const std::string& selector, const std::vector<PlannedParameter>& plan) {
+  std::vector<std::string> names = component_names();
+  for (const auto& [parameter, shape] : plan) {
+    if (parameter.matches(selector)) return std::nullopt;
+    names.push_back(parameter.name);
+  }
+  return selector + " matches no parameter; did you mean " + nearest(selector, names) + "?";
+}
+
 std::vector<std::string> hook_points(const ModelOptions& options) {
   const BlockForm& form = options.block;
   const bool rotary = form.position_encoding == PositionEncoding::rotary;

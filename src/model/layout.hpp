@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -18,6 +19,9 @@ struct PlannedParameter {
 ModelOptions filled_in(ModelOptions options, const Dimensions& dimensions);
 
 std::vector<PlannedParameter> plan_parameters(const ModelOptions& given, const Dimensions& dimensions);
+
+/// Why a component or a pattern of names selects nothing of `plan`, if it does not.
+std::optional<std::string> selector_fault(const std::string& selector, const std::vector<PlannedParameter>& plan);
 
 /// The names of all hook points, in the order in which they run.
 std::vector<std::string> hook_points(const ModelOptions& options);

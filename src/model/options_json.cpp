@@ -5,6 +5,7 @@
 #include "abrupt/core/error.hpp"
 #include "model/layout.hpp"
 #include "model/presets.hpp"
+#include "model/scaling.hpp"
 
 namespace abrupt {
 namespace {
@@ -126,6 +127,9 @@ void read_model(Fields& fields, ModelOptions& options, const Dimensions& dimensi
   }
   read_input(fields, options, dimensions);
   read_deviations(fields, options.init_std);
+  read_scaling(fields, "init_scaling", options.init_scaling);
+  if (options.init_scaling.factors.empty()) return;
+  check_scaling(options.init_scaling, fields.path_of("init_scaling"), plan_parameters(options, dimensions));
 }
 
 }  // namespace abrupt

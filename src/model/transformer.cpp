@@ -14,6 +14,7 @@
 #include "core/transfer.hpp"
 #include "model/layout.hpp"
 #include "model/options_json.hpp"
+#include "model/scaling.hpp"
 #include "ops/embedding.hpp"
 #include "ops/readout.hpp"
 #include "ops/tuned.hpp"
@@ -135,10 +136,11 @@ void Transformer::initialize(uint64_t seed) {
   const std::array deviations = {of.attention, of.mlp, of.token_embedding, of.position_embedding, of.readout};
   for (const Parameter& parameter : parameters_) {
     const at::Tensor value = parameter.value.detach();
+    const double factor = factor_for(parameter, options_.init_scaling, options_.layers);
     if (parameter.role == Role::vector) {
-      value.fill_(parameter.name.ends_with(".bias") ? 0 : 1);
+      value.fill_(parameter.name.ends_with(".bias") ? 0 : factor);
     } else {
-      value.copy_(draw_normal(parameter, seed, deviations.at(static_cast<size_t>(parameter.component))));
+      value.copy_(draw_normal(parameter, seed, factor * deviations.at(static_cast<size_t>(parameter.component))));
     }
     if (parameter.component == Component::token_embedding && options_.zero_token) value[*options_.zero_token].zero_();
   }

@@ -7,7 +7,7 @@
 #include "ops/cpu/instruction_sets.hpp"
 #include "ops/cpu/team.hpp"
 #include "ops/cpu_tensors.hpp"
-#include "ops/cuda/kernels.hpp"
+#include "ops/cuda/tensors.hpp"
 #include "ops/tuned.hpp"
 
 namespace abrupt::ops {
@@ -43,8 +43,8 @@ void update_on_cpu(const AdamArrays& arrays, const AdamRates& rates) {
 void adam_update(std::span<const AdamTensors> parameters, const AdamStep& step, Kernels kernels) {
   if (parameters.empty()) return;
   const c10::Device device = parameters.front().weight.device();
-  const bool tuned =
-      device.is_cpu() ? kernels != Kernels::reference : cuda::built && device.is_cuda() && kernels == Kernels::fused;
+  const bool on_gpu = kernels == Kernels::fused && cuda::has_kernels(device);
+  const bool tuned = on_gpu || (device.is_cpu() && kernels != Kernels::reference);
   std::vector<AdamArrays> arrays;
   for (const AdamTensors& tensors : parameters) {
     if (!tuned || !fits_kernels(tensors, device)) {
@@ -62,7 +62,7 @@ void adam_update(std::span<const AdamTensors> parameters, const AdamStep& step, 
                            .deviation_scale = static_cast<float>(1 / correction(step)),
                            .epsilon = static_cast<float>(step.epsilon),
                            .step_size = static_cast<float>(step_size(step))};
-  if (device.is_cpu()) {
+  if (!on_gpu) {
     for (const AdamArrays& parameter : arrays) update_on_cpu(parameter, rates);
   } else if constexpr (cuda::built) {
     const c10::DeviceGuard on_device(device);

@@ -22,13 +22,6 @@ at::Tensor product(const at::Tensor& left, const at::Tensor& right, Precision pr
   return left.to(at::kBFloat16).matmul(right.to(at::kBFloat16)).to(left.scalar_type());
 }
 
-/// Attention's scores [..., query, key], with −∞ for the future if the form is causal.
-at::Tensor visible_scores(const at::Tensor& scores, const BlockForm& form) {
-  if (!form.causal) return scores;
-  const auto future = at::ones({scores.size(-2), scores.size(-1)}, scores.options().dtype(at::kBool)).triu(1);
-  return scores.masked_fill(future, -std::numeric_limits<double>::infinity());
-}
-
 at::Tensor attention(const at::Tensor& input, const BlockWeights& weights, const BlockForm& form, Precision precision,
                      const Tap& tap) {
   const auto by_head = [&](std::string_view hook, const Affine& map, int64_t heads) {
@@ -84,6 +77,12 @@ at::Tensor rotate(const at::Tensor& heads, const at::Tensor& turns) {
 at::Tensor for_each_query_head(const at::Tensor& heads, const BlockForm& form) {
   if (heads.size(2) == form.heads) return heads;
   return heads.unsqueeze(3).expand({-1, -1, -1, form.heads / heads.size(2), -1}).flatten(2, 3);
+}
+
+at::Tensor visible_scores(const at::Tensor& scores, const BlockForm& form) {
+  if (!form.causal) return scores;
+  const auto future = at::ones({scores.size(-2), scores.size(-1)}, scores.options().dtype(at::kBool)).triu(1);
+  return scores.masked_fill(future, -std::numeric_limits<double>::infinity());
 }
 
 at::Tensor activate(const at::Tensor& input, Activation activation) {

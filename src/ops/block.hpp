@@ -32,6 +32,8 @@ at::Tensor rotary_turns(int64_t positions, int64_t head_width, const BlockForm& 
 at::Tensor rotate(const at::Tensor& heads, const at::Tensor& turns);
 /// Keys or values [batch, position, key head, head width], each head repeated for the query heads that share it.
 at::Tensor for_each_query_head(const at::Tensor& heads, const BlockForm& form);
+/// Attention's scores [..., query, key], with −∞ for the future if the form is causal.
+at::Tensor visible_scores(const at::Tensor& scores, const BlockForm& form);
 at::Tensor activate(const at::Tensor& input, Activation activation);
 at::Tensor normalize(const at::Tensor& input, const Affine& weights, const BlockForm& form);
 

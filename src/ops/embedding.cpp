@@ -1,8 +1,11 @@
 #include "ops/embedding.hpp"
 
+#include <ATen/Context.h>
 #include <ATen/TensorOperators.h>
 #include <ATen/ops/embedding.h>
+#include <ATen/ops/embedding_dense_backward.h>
 #include <ATen/ops/zeros.h>
+#include <c10/util/ScopeExit.h>
 
 #include "ops/cpu/embedding.hpp"
 #include "ops/cpu_tensors.hpp"
@@ -11,10 +14,30 @@
 namespace abrupt::ops {
 namespace {
 
+/// `at::embedding`, with a gradient that repeats bit for bit: for a small vocabulary CUDA would add it up with atomics.
+struct LookUp : torch::autograd::Function<LookUp> {
+  static at::Tensor forward(AutogradContext* context, const at::Tensor& table, const at::Tensor& tokens,
+                            int64_t fixed_token) {
+    context->save_for_backward({tokens});
+    remember(context->saved_data, std::array{table.size(0), fixed_token});
+    return at::embedding(table, tokens);
+  }
+
+  static variable_list backward(AutogradContext* context, const variable_list& output_gradients) {
+    const auto [vocabulary, fixed_token] = recall<std::array<int64_t, 2>>(context->saved_data);
+    at::Context& settings = at::globalContext();
+    const bool was_on = settings.deterministicAlgorithms(), only_warned = settings.deterministicAlgorithmsWarnOnly();
+    settings.setDeterministicAlgorithms(true, only_warned);
+    const auto put_back = c10::make_scope_exit([&] { settings.setDeterministicAlgorithms(was_on, only_warned); });
+    const at::Tensor tokens = context->get_saved_variables().front();
+    return {at::embedding_dense_backward(output_gradients.front(), tokens, vocabulary, fixed_token, false), {}, {}};
+  }
+};
+
 at::Tensor plain_embed(const at::Tensor& tokens, const EmbeddingWeights& weights, const BlockForm& form,
                        const Tap& tap) {
   const auto see = [&](std::string_view hook, const at::Tensor& rows) { return tap ? tap(hook, rows) : rows; };
-  auto sum = see("hook_embed", at::embedding(weights.tokens, tokens, weights.fixed_token.value_or(-1)));
+  auto sum = see("hook_embed", LookUp::apply(weights.tokens, tokens, weights.fixed_token.value_or(-1)));
   if (weights.token_type.defined()) sum = sum + weights.token_type;
   if (weights.positions.defined()) {
     sum = sum + see("hook_pos_embed", weights.positions.narrow(0, 0, tokens.size(1)).expand_as(sum));

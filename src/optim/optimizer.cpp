@@ -26,7 +26,7 @@ void clip(const std::vector<at::Tensor>& gradients, double largest_norm) {
 
 }  // namespace
 
-Optimizer::Optimizer(Fields& fields, const RuleTypes& types) {
+Optimizer::Optimizer(Fields& fields, const RuleTypes& types, int64_t layers) : layers_(layers) {
   std::string name;
   fields.choose("type", name, keys_of(types));
   read_group(fields, name, types.at(name));
@@ -47,6 +47,16 @@ void Optimizer::read_group(Fields& fields, const std::string& name, const RuleTy
   double rate = type.default_learning_rate;
   fields.read("learning_rate", rate, between(0, 1e30));
   groups_.push_back({name, type.make(fields), rate});
+  read_scaling(fields, "rate_scaling", groups_.back().rate_scaling);
+}
+
+void Optimizer::check_against(const std::vector<PlannedParameter>& plan) const {
+  for (size_t group = 0; group < groups_.size(); ++group) {
+    std::vector<PlannedParameter> own = plan;
+    std::erase_if(own, [&](const PlannedParameter& planned) { return group_of(planned.parameter) != group; });
+    check_scaling(groups_[group].rate_scaling,
+                  group == 0 ? "optimizer.rate_scaling" : "optimizer.fallback.rate_scaling", own);
+  }
 }
 
 size_t Optimizer::group_of(const Parameter& parameter) const {
@@ -60,7 +70,7 @@ void Optimizer::add(const Parameter& parameter, int64_t first_step, const NamedT
   for (auto& [key, tensor] : state) {
     if (const auto found = inherited.find(parameter.name + "." + key); found != inherited.end()) tensor = found->second;
   }
-  Cohort& cohort = group.cohorts[first_step];
+  Cohort& cohort = group.cohorts[{first_step, factor_for(parameter, group.rate_scaling, layers_)}];
   cohort.slots.push_back({parameter, {}, std::move(state)});
   cohort.places.push_back(trained_.size());
   trained_.push_back(parameter.value.requires_grad_(true));
@@ -77,7 +87,7 @@ void Optimizer::step(int64_t step, double rate_factor, std::optional<double> cli
   };
   std::vector<at::Tensor> clipped;
   for (Group& group : groups_) {
-    for (auto& [first_step, cohort] : group.cohorts) {
+    for (auto& [shared, cohort] : group.cohorts) {
       for (Slot& slot : chosen(cohort)) {
         slot.gradient = std::exchange(slot.parameter.value.mutable_grad(), {});
         if (clip_norm) clipped.push_back(slot.gradient);
@@ -86,9 +96,11 @@ void Optimizer::step(int64_t step, double rate_factor, std::optional<double> cli
   }
   if (clip_norm) clip(clipped, *clip_norm);
   for (Group& group : groups_) {
-    for (auto& [first_step, cohort] : group.cohorts) {
+    for (auto& [shared, cohort] : group.cohorts) {
+      const auto [first_step, factor] = shared;
       const std::span<Slot> slots = chosen(cohort);
-      if (!slots.empty()) group.rule->update(slots, {group.learning_rate * rate_factor, step - first_step, kernels});
+      const StepInfo info = {group.learning_rate * rate_factor * factor, step - first_step, kernels};
+      if (!slots.empty()) group.rule->update(slots, info);
       for (Slot& slot : slots) slot.gradient.reset();
     }
   }
@@ -104,7 +116,7 @@ std::optional<std::string> Optimizer::inseparable_rule() const {
 NamedTensors Optimizer::state() const {
   NamedTensors tensors;
   for (const Group& group : groups_) {
-    for (const auto& [first_step, cohort] : group.cohorts) {
+    for (const auto& [shared, cohort] : group.cohorts) {
       for (const Slot& slot : cohort.slots) {
         for (const auto& [key, tensor] : slot.state) tensors[slot.parameter.name + "." + key] = tensor;
       }

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "io/safetensors.hpp"
+#include "model/scaling.hpp"
 #include "optim/rules.hpp"
 
 namespace abrupt {
@@ -13,8 +14,11 @@ namespace abrupt {
 /// One rule for all parameters, or one for the blocks' matrices and a fallback for the rest.
 class Optimizer {
  public:
-  /// Reads the `optimizer` of a config. It has no parameters until `add` gives it some.
-  Optimizer(Fields& fields, const RuleTypes& types);
+  /// Reads the `optimizer` of a config. It has no parameters until `add` gives it some, of a model of `layers`.
+  Optimizer(Fields& fields, const RuleTypes& types, int64_t layers = 1);
+
+  /// Refuses a `rate_scaling` that names what the model lacks.
+  void check_against(const std::vector<PlannedParameter>& plan) const;
 
   /// Makes a parameter need gradients, and gives it to its rule, which counts its updates from `first_step`. Its state
   /// is new, but for the tensors that `inherited` has under their names.
@@ -43,7 +47,7 @@ class Optimizer {
   double learning_rate() const { return groups_.front().learning_rate; }
 
  private:
-  /// Parameters that have one rule since one step.
+  /// Parameters that have one rule since one step, and one rate.
   struct Cohort {
     std::vector<Slot> slots;
     std::vector<size_t> places;  // of each in `trained_`
@@ -53,13 +57,15 @@ class Optimizer {
     std::string type;
     std::unique_ptr<UpdateRule> rule;
     double learning_rate = 0;
-    std::map<int64_t, Cohort> cohorts{};  // by their first step
+    Scaling rate_scaling{};
+    std::map<std::pair<int64_t, double>, Cohort> cohorts{};  // by their first step and the factor on their rate
   };
 
   void read_group(Fields& fields, const std::string& name, const RuleType& type);
   size_t group_of(const Parameter& parameter) const;
   RuleState stand_in_state(Parameter parameter) const;
 
+  int64_t layers_;
   std::vector<Group> groups_;  // the rule, then its fallback if it has one
   std::vector<at::Tensor> trained_;
 };

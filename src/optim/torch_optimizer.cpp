@@ -59,7 +59,13 @@ Parameter as_parameter(const std::string& name, const at::Tensor& tensor, const 
 Json checked(const Json& config) {
   Fields fields(config, "optimizer");
   const Optimizer check(fields, built_in_rules());
-  return fields.finish();
+  Json whole = fields.finish();
+  for (const char* key : {"/rate_scaling", "/fallback/rate_scaling"}) {
+    if (!whole.value(Json::json_pointer(key), Json()).is_null()) {
+      throw InputError("a TorchOptimizer takes no rate_scaling, which needs to know a Transformer's layout");
+    }
+  }
+  return whole;
 }
 
 std::string rate_key(size_t group, const RuleOptions& options) {

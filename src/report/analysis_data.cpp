@@ -109,9 +109,9 @@ bool halve_steps(ShownTable& analysis, const std::vector<Drop>& drops) {
 
 Json analysis_data(const Run& run) {
   if (!std::filesystem::is_directory(run.folder() / "analysis")) return Json::array();
-  std::set<std::filesystem::path> files;
+  std::set<std::filesystem::path> files;  // the floors are drawn with the curves instead
   for (const auto& entry : std::filesystem::directory_iterator(run.folder() / "analysis")) {
-    if (entry.path().extension() == ".jsonl") files.insert(entry.path());
+    if (entry.path().extension() == ".jsonl" && entry.path().stem() != "floors") files.insert(entry.path());
   }
   std::vector<ShownTable> analyses;
   std::ranges::transform(files, std::back_inserter(analyses), read_analysis);

@@ -7,6 +7,7 @@
 
 #include "io/json_files.hpp"
 #include "run/curves.hpp"
+#include "run/floors.hpp"
 
 namespace abrupt {
 namespace {
@@ -57,17 +58,13 @@ Json run_data(const Run& run, const std::string& name) {
   const Json config = run.config();
   const Json summary = run.summary();
   const Table rows = run.metrics();
-  Json floors = Json::array();
-  for (const Floor& floor : run.floors()) {
-    floors.push_back({{"name", floor.name}, {"metric", floor.metric}, {"value", floor.value}});
-  }
   return {{"name", name},
           {"status", summary.at("status")},
           {"diverged_at", summary.value("diverged_at", Json())},
           {"last", rows.empty() ? Json::object() : rows.back()},
           {"watched", config.at("drops")},
           {"curves", curves_of(rows)},
-          {"floors", floors},
+          {"floors", floors_of(run)},
           {"drops", to_json(run.drops())},
           {"config", flattened(config)},
           {"record", facts_of(run.record())}};

@@ -6,6 +6,7 @@
 #include "abrupt/run/run.hpp"
 #include "report/page_data.hpp"
 #include "run/curves.hpp"
+#include "run/floors.hpp"
 
 namespace abrupt {
 namespace {
@@ -84,7 +85,8 @@ Json study_data(const std::vector<Study>& studies) {
       Json& cell = cells[first + row.at("cell").get<size_t>()];
       if (row.at("final").is_null() || cell["runs"].size() == runs_a_cell) continue;
       const Run run(study.folder / row.at("run").get<std::string>());
-      if (cell["runs"].empty()) cell["floors"] = run.record().at("floors");
+      // The cell's runs share their floors, but only those that were analysed have them all.
+      if (Json floors = floors_of(run); floors.size() > cell["floors"].size()) cell["floors"] = std::move(floors);
       if (cell["runs"].size() < 2) narrow(settings, run.config());
       Json data = curves_of(run, row["final"], points);
       // A seed goes as text, since JavaScript would round it.

@@ -5,6 +5,7 @@
 #include "core/device.hpp"
 #include "core/ranks.hpp"
 #include "io/json_files.hpp"
+#include "ops/cuda/block.hpp"
 #include "ops/tuned.hpp"
 #include "run/layout.hpp"
 
@@ -34,17 +35,24 @@ int64_t measuring_threads(const Experiment& experiment) {
 }
 
 Json describe_machine(const Experiment& settled_experiment, c10::Device device) {
-  const std::string kernels =
-      ops::block_kernels(settled_experiment.model.block, compute_of(settled_experiment, device));
+  const ModelOptions& model = settled_experiment.model;
+  const Compute compute = compute_of(settled_experiment, device);
+  const std::string kernels = ops::block_kernels(model.block, compute);
   const bool tuned = kernels != "reference" && kernels != "fused";
-  return {{"abrupt_version", ABRUPT_VERSION},
-          {"libtorch_version", TORCH_VERSION},
-          {"device", device.str()},
-          {"hardware", hardware_name(device)},
-          {"threads", training_threads(settled_experiment)},
-          {"ranks", rank_count()},
-          {"kernels", tuned ? "tuned" : kernels},
-          {"instruction_set", tuned ? Json(kernels) : Json()}};
+  Json machine = {{"abrupt_version", ABRUPT_VERSION},
+                  {"libtorch_version", TORCH_VERSION},
+                  {"device", device.str()},
+                  {"hardware", hardware_name(device)},
+                  {"threads", training_threads(settled_experiment)},
+                  {"ranks", rank_count()},
+                  {"kernels", tuned ? "tuned" : kernels},
+                  {"instruction_set", tuned ? Json(kernels) : Json()}};
+  if (kernels == "fused") {
+    const int64_t positions = make_task(settled_experiment)->info().dimensions.positions;
+    const auto attention = ops::cuda::choose_attention(model.block, model.width, positions, compute);
+    machine["attention"] = std::array{"kernel", "definition", "libtorch"}.at(static_cast<size_t>(attention));
+  }
+  return machine;
 }
 
 void warn_of_differences(const Run& run, const Experiment& settled_experiment, c10::Device device, const Warn& warn) {

@@ -7,6 +7,7 @@
 #include "io/json_files.hpp"
 #include "run/checkpoint.hpp"
 #include "run/curves.hpp"
+#include "run/floors.hpp"
 #include "run/layout.hpp"
 #include "run/metrics_log.hpp"
 #include "run/record.hpp"
@@ -72,9 +73,8 @@ Json Run::summary() const {
 Table Run::metrics() const { return read_metrics(folder_); }
 
 std::vector<Floor> Run::floors() const {
-  const Json stored = record();
   std::vector<Floor> floors;
-  for (const Json& floor : stored.at("floors"))
+  for (const Json& floor : floors_of(*this))
     floors.push_back({floor.at("name"), floor.at("metric"), floor.at("value")});
   return floors;
 }

@@ -16,7 +16,7 @@ bool sets(const Overrides& overrides, const std::string& start) {
 
 void require_same_origin(const Experiment& before, const Experiment& after) {
   const Json was = to_json(before), is = to_json(after);
-  for (std::string key : {"/init_seed", "/model/init_std", "/train/start_from"}) {
+  for (std::string key : {"/init_seed", "/model/init_std", "/model/init_scaling", "/train/start_from"}) {
     if (was.at(Json::json_pointer(key)) == is.at(Json::json_pointer(key))) continue;
     std::ranges::replace(key, '/', '.');
     throw InputError("a fork cannot change ", key.substr(1), ": it decides first weights, and a fork has its parent's");

@@ -8,6 +8,7 @@
 
 #include "abrupt/run/run.hpp"
 #include "abrupt/study/study.hpp"
+#include "core/launcher.hpp"
 #include "core/names.hpp"
 #include "io/checksum.hpp"
 #include "io/files.hpp"
@@ -37,6 +38,11 @@ bool set_lock(int descriptor, int command, short type, const std::string& name) 
   range.l_len = 1;
   while (fcntl(descriptor, command, &range) != 0) {
     if (errno == EACCES || errno == EAGAIN) return false;
+    if (means_no_locks(errno)) {
+      if (this_rank().is_alone) return true;  // each run's own lock warns of it
+      throw InputError(
+          "the study's file system has no locks, by which ranks share out runs; use a job array with --index");
+    }
     if (errno != EINTR) throw Error("cannot lock the study's folder: ", std::strerror(errno));
   }
   return true;

@@ -36,7 +36,7 @@ ZoomSummary zoom(const Run& run, std::optional<int64_t> every, const Monitor& mo
   const Warn warn = monitor.on_warning ? monitor.on_warning : [](const std::string&) {};
   const std::vector<Drop> drops = run.drops();
   if (drops.empty()) throw InputError(run.folder(), " has no drop to zoom in on");
-  const FolderLock lock(run.folder());
+  const FolderLock lock(run.folder(), warn);
   ZoomSummary summary = {.drop = drops.front(), .every = every.value_or(round_spacing(drops.front()))};
   std::set<int64_t> missing = missing_steps(run, summary.drop, summary.every);
   if (const int64_t last = run.checkpoints().back(); last < summary.drop.end) {

@@ -61,12 +61,6 @@ TaskInfo with_sizes(TaskInfo info, const std::vector<int64_t>& sizes) {
   return info;
 }
 
-double factor_variance(const MatrixCompletionOptions& options) {
-  const double square = options.scale * options.scale;
-  if (options.distribution == Distribution::uniform) return square / 3;
-  return options.distribution == Distribution::normal ? square : 2 * square;
-}
-
 std::vector<float> token_values() {
   std::vector<float> values(MatrixCompletion::vocabulary, std::numeric_limits<float>::quiet_NaN());
   for (int64_t token = 1; token < std::ssize(values); ++token) {
@@ -76,6 +70,18 @@ std::vector<float> token_values() {
 }
 
 }  // namespace
+
+double factor_variance(const MatrixCompletionOptions& options) {
+  const double square = options.scale * options.scale;
+  if (options.distribution == Distribution::uniform) return square / 3;
+  return options.distribution == Distribution::normal ? square : 2 * square;
+}
+
+std::vector<double> draw_factors(Random& random, const MatrixCompletionOptions& options) {
+  std::vector<double> factors((options.rows + options.columns) * options.rank);
+  for (double& factor : factors) factor = draw_factor(random, options);
+  return factors;
+}
 
 void read_matrices(Fields& fields, MatrixCompletionOptions& options) {
   fields.read("rows", options.rows, between(1, 1024));
@@ -124,9 +130,8 @@ Batch MatrixCompletion::batch(const std::string& split, std::span<Example> examp
   const at::Tensor hidden = at::empty(values.sizes(), at::kBool);
   auto* value = values.data_ptr<double>();
   auto* is_hidden = hidden.data_ptr<bool>();
-  std::vector<double> factors((options_.rows + options_.columns) * rank);  // the rows of U, then those of V
   for (Example& example : examples) {
-    for (double& factor : factors) factor = draw_factor(example.random, options_);
+    const std::vector<double> factors = draw_factors(example.random, options_);
     for (int64_t row = 0; row < options_.rows; ++row) {
       const double* left = &factors[row * rank];
       for (int64_t column = 0; column < options_.columns; ++column) {

@@ -63,13 +63,16 @@ Batch training_batch(const Task& task, uint64_t data_seed, int64_t step, int64_t
   return checked_batch(task, info, "train", examples);
 }
 
+Random sample_random(uint64_t task_seed, const std::string& split, int64_t index) {
+  return {task_seed, "split/" + split, 0, static_cast<uint64_t>(index)};
+}
+
 Batch fixed_sample(const Task& task, uint64_t task_seed, const std::string& split, int64_t size) {
   const TaskInfo info = task.info();
   const int64_t count = std::min(size, split_size(info, split).value_or(size));
-  const std::string stream = "split/" + split;
   std::vector<Example> examples;
   examples.reserve(count);
-  for (int64_t i = 0; i < count; ++i) examples.push_back({i, Random(task_seed, stream, 0, i)});
+  for (int64_t i = 0; i < count; ++i) examples.push_back({i, sample_random(task_seed, split, i)});
   return checked_batch(task, info, split, examples);
 }
 

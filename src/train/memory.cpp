@@ -6,6 +6,7 @@
 #include "model/layout.hpp"
 #include "ops/tuned.hpp"
 #include "run/record.hpp"
+#include "train/activations.hpp"
 
 namespace abrupt {
 namespace {
@@ -93,13 +94,12 @@ void check_memory(const Experiment& experiment, c10::Device device) {
     const double copies = is_frozen(parameter, experiment.train) ? 1 : 1 + optimizer.state_per_value(parameter);
     model_bytes += copies * bytes_of(shape);
   }
-  const int64_t hidden = (model.block.gated_mlp ? 2 : 1) * model.mlp_width.value_or(0);
-  // A GPU's fused attention keeps no patterns.
-  const int64_t keys = device.is_cpu() ? positions / (model.block.causal ? 2 : 1) : 0;
-  const int64_t per_position = 6 * model.width + hidden + model.block.heads * keys;
-  const double batch_bytes =
-      product(sizeof(float), plan.pass_size, positions, product(model.layers, per_position) + outputs) +
-      product(12, experiment.train.batch_size, positions);
+  const Compute compute = compute_of(experiment, device);
+  // LibTorch's cross-entropy holds the logarithms of the probabilities, their gradient, and that of the logits.
+  const int64_t logit_copies = device.is_cpu() && compute.kernels == Kernels::tuned ? 1 : 3;
+  const double batch_bytes = activation_bytes(model, plan.pass_size, positions, compute) +
+                             product(sizeof(float), plan.pass_size, positions, outputs, logit_copies) +
+                             product(12, experiment.train.batch_size, positions);
   const int64_t eval_size = std::min(experiment.train.eval_size, task.splits.at("held_out").value_or(INT64_MAX));
   const double eval_bytes = product(32, eval_size, positions);
 

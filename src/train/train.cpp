@@ -57,7 +57,7 @@ Run train(const Experiment& experiment, const fs::path& folder, const Monitor& m
   Course course({{0, chosen}}, device, [&](Transformer& model) { first_weights->fill(model); });
 
   create_folder(folder);
-  const FolderLock lock(folder);
+  const FolderLock lock(folder, monitor.on_warning);
   start_run(folder, to_json(chosen),
             [&] { return new_record(course.history(), device, first_weights->store(folder)); });
   first_weights.reset();  // it may be as large as the model
@@ -75,7 +75,7 @@ Run train_or_resume(const Experiment& experiment, const fs::path& folder, const 
 }
 
 Run resume(const Run& run, std::optional<int64_t> last_step, const Monitor& monitor) {
-  const FolderLock lock(run.folder());
+  const FolderLock lock(run.folder(), monitor.on_warning);
   const Warn warn = monitor.on_warning ? monitor.on_warning : [](const std::string&) {};
   const c10::Device device = recorded_device(run, warn);
   const Experiment stored = run.experiment();

@@ -87,7 +87,7 @@ class Trainer {
   Ranks* ranks_;              // null if it trains alone
   int64_t copy_number_ = -1;  // under which the other ranks were last given a copy of it
   RuleStarts starts_;
-  ThreadScope threads_;
+  ComputeScope threads_;
   std::unique_ptr<Task> task_;
   Optimizer optimizer_;
   Transformer model_;

@@ -58,7 +58,7 @@ TEST_F(Analyze, RunsWhatFitsAProgramsOwnTaskOnAnySplit) {
   EXPECT_EQ(summary.left_out.size(), 6);
   analyze(run, {.names = {"ablation"}});
 
-  const ThreadScope threads(run.config().at("threads"));  // as the analyses run: a product may round by its threads
+  const ComputeScope threads(run.config().at("threads"));  // as the analyses run: a product may round by its threads
   for (const char* split : {"train", "held_out"}) {
     const Json metrics = evaluate(run.model_at(4), evaluation_data(run.experiment(), split));
     for (const char* metric : {"loss", "accuracy"}) {

@@ -67,6 +67,23 @@ TEST(Baseline, TheExampleShowsOneMatrixFourWays) {
   EXPECT_GE(hidden, 0.3 * 16);
 }
 
+TEST(Baseline, TheErrorIsSplitByTheNumberOfHiddenEntries) {
+  const Table table = analysis::baseline(copier(), small_matrices, {.size = 64});
+  const Batch batch = matrix_sample(64);
+  const at::Tensor hidden = batch.groups.at("masked");
+  double entries = 0, solver_errors = 0;
+  for (const Json& row : rows_with(table, {{"method", "by_hidden"}})) {
+    const at::Tensor chosen = (hidden.sum(1) == row["hidden"].get<int64_t>()).unsqueeze(1) & hidden;
+    EXPECT_NEAR(row["model_loss"], mean_square(batch.targets.masked_select(chosen)), 1e-6);
+    const double count = row["hidden"].get<double>() * row["matrices"].get<double>();
+    entries += count;
+    solver_errors += count * row["solver_loss"].get<double>();
+  }
+  EXPECT_EQ(entries, hidden.sum().item<double>());
+  EXPECT_NEAR(solver_errors / entries, number(table, {{"method", "exact"}, {"mask_probability", 0.3}}, "loss_masked"),
+              1e-6);
+}
+
 TEST(Baseline, MatricesWithNothingObservedAreCompletedWithZeros) {
   MatrixCompletionOptions all_hidden = small_matrices;
   all_hidden.mask_probability = 1;

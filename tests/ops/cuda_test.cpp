@@ -7,7 +7,8 @@
 #include "ops/cuda/block.hpp"
 #include "ops/whitening.hpp"
 
-// On the CPU these test how the operations are put together; on a GPU, the kernels too.
+// On a GPU, and on the emulator of tests/cuda/, these test the kernels. Elsewhere they test how the operations are put
+// together.
 
 namespace abrupt::ops {
 namespace {
@@ -84,7 +85,6 @@ TEST_P(GpuOps, TheBlockRepeatsBitForBitOnShortSequences) {
 }
 
 TEST_P(GpuOps, ANanAnywhereReachesTheBlocksOutput) {
-  if (device().is_cpu()) GTEST_SKIP() << "LibTorch's fused attention on a CPU can lose a NaN in the scores";
   for (const auto activation : {Activation::gelu, Activation::gelu_tanh, Activation::relu}) {
     const Case block = random_case(*this, {2, 5, 2, 8, 12}, {.activation = activation});
     for (size_t index = 0; index < block.tensors.size(); ++index) {

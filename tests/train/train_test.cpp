@@ -47,6 +47,28 @@ TEST_P(Training, ResumedRunMatchesUninterruptedRunBitForBit) {
   }
 }
 
+/// With few kinds of token, and over 3,072 tokens in a batch, LibTorch's embedding on a GPU would add with atomics.
+TEST_P(Training, EachTaskTrainsTwiceToTheSameBits) {
+  const Scratch scratch;
+  std::string text;
+  for (int number = 0; number < 9000; ++number) text += std::to_string(number * number);
+  write_file(scratch / "text.txt", text);
+  for (const auto& [type, make] : Registry().tasks) {
+    for (const std::string kernels : {"tuned", "fused"}) {
+      SCOPED_TRACE(type + " with kernels " + kernels);
+      Json config = {{"device", GetParam()},
+                     {"kernels", kernels},
+                     {"task", {{"type", type}}},
+                     {"model", {{"type", "gpt2"}, {"width", 16}, {"layers", 1}, {"heads", 2}}},
+                     {"optimizer", {{"type", "adam"}}},
+                     {"train", {{"steps", 2}, {"batch_size", 128}, {"eval_size", 2}}}};
+      if (type == "text") config["task"].update({{"path", scratch / "text.txt"}, {"sequence_length", 32}});
+      const Scratch runs;
+      expect_same(train(parse_experiment(config), runs / "first"), train(parse_experiment(config), runs / "second"));
+    }
+  }
+}
+
 TEST_P(Training, FusedAndReplayedStepsFollowTheReferenceOnTheCpu) {
   const std::vector<Overrides> forms = {{},
                                         {"model.width=24", "model.mlp_width=40"},

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -16,6 +17,14 @@ struct InitialDeviations {
   double token_embedding = 0.02;
   double position_embedding = 0.02;
   double readout = 0.02;
+};
+
+/// A factor for each parameter, which lets one deviation or one learning rate serve models of any width and depth.
+struct Scaling {
+  double fan_in = 0;  ///< a matrix gets (`base_fan_in` / its inputs) to this power
+  int64_t base_fan_in = 1;
+  double depth = 0;  ///< the matrix that ends a residual branch gets 1 / (2 × layers) to this power
+  std::map<std::string, double> factors{};  ///< further ones, by component or by pattern of parameter names
 };
 
 /// What the model is given of a token: a learned row of its own, or a learned linear map of the number that it stands
@@ -42,6 +51,7 @@ struct ModelOptions {
   bool token_type = false;  ///< one more learned row, BERT's first token type, is added to every embedding
   /// A token whose embedding gets no gradient from the input. A tied readout still trains it.
   std::optional<int64_t> padding_token{};
+  Scaling init_scaling{};  ///< multiplies `init_std`
 };
 
 /// What a task needs of a model.

@@ -9,8 +9,14 @@ namespace abrupt::ops::cuda {
 /// `ops::block`, with one product for query, key and value, and no fp32 between two bf16 products.
 at::Tensor block(const at::Tensor& input, const BlockWeights& weights, const BlockForm& form, Precision precision);
 
-/// From queries, keys and values side by side, [batch, position, 3 × width], to the heads' mixed values. Sequences too
-/// long for the kernel take LibTorch's fused attention, whose gradients may not repeat bit for bit.
+/// What computes attention. The kernel needs a whole head in shared memory. The definition keeps the patterns for the
+/// backward pass, which long sequences cannot afford. LibTorch's fused attention does not, but its gradients may not
+/// repeat bit for bit.
+enum class Attention { kernel, definition, libtorch };
+
+Attention choose_attention(const BlockForm& form, int64_t width, int64_t positions, const Compute& compute);
+
+/// From queries, keys and values side by side, [batch, position, 3 × width], to the heads' mixed values.
 at::Tensor attend(const at::Tensor& input, const BlockForm& form);
 
 /// activation(input + bias), in the type of `input`.

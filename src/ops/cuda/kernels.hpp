@@ -13,7 +13,7 @@ struct CUstream_st;
 namespace abrupt::ops::cuda {
 
 /// Whether this build has the kernels. Calls stand under `if constexpr`, so that any build compiles them.
-#ifdef ABRUPT_CUDA
+#if defined(ABRUPT_CUDA) || defined(ABRUPT_EMULATED_CUDA)
 constexpr bool built = true;
 #else
 constexpr bool built = false;

@@ -15,4 +15,8 @@ void check(int status) {
 }
 
 }  // namespace abrupt::ops::cuda
+#elif defined(ABRUPT_EMULATED_CUDA)
+#include "ops/cuda/kernels.hpp"
+
+void abrupt::ops::cuda::check(int /*status*/) {}  // the emulator throws by itself
 #endif

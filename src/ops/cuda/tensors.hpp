@@ -8,12 +8,24 @@
 
 namespace abrupt::ops::cuda {
 
-inline bool is_gpu_fp32(const at::Tensor& tensor) { return tensor.is_cuda() && tensor.scalar_type() == at::kFloat; }
+/// Whether the kernels can reach the memory of a device.
+inline bool has_kernels(c10::Device device) {
+#ifdef ABRUPT_EMULATED_CUDA
+  return device.is_cpu();
+#else
+  return built && device.is_cuda();
+#endif
+}
+
+inline bool is_gpu_fp32(const at::Tensor& tensor) {
+  return has_kernels(tensor.device()) && tensor.scalar_type() == at::kFloat;
+}
 
 /// Whether the kernels can take a tensor as rows of packs.
 inline bool has_packs(const at::Tensor& tensor) {
-  return tensor.is_cuda() && (tensor.scalar_type() == at::kFloat || tensor.scalar_type() == at::kBFloat16) &&
-         tensor.numel() > 0 && tensor.size(-1) % pack_size == 0;
+  return has_kernels(tensor.device()) &&
+         (tensor.scalar_type() == at::kFloat || tensor.scalar_type() == at::kBFloat16) && tensor.numel() > 0 &&
+         tensor.size(-1) % pack_size == 0;
 }
 
 /// Whether a bias or a norm's weight suits the rows of `matrix`, or is undefined.

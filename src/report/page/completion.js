@@ -100,11 +100,29 @@ function penaltyFigure(place, rows) {
   });
 }
 
+function hiddenCountFigure(place, rows) {
+  const figure = new AnalysisFigure(place, rows, {
+    title: "By the number of hidden entries",
+    caption: "A model that reads fixed partners for each entry falls behind as more of them are hidden.",
+  });
+  figure.atStep((atStep) => ({
+    data: Object.entries({ model_loss: METHODS.model, solver_loss: METHODS.exact }).map(([key, { name, color }]) =>
+      rowSeries(name, atStep, "hidden", key, { color }),
+    ),
+    layout: {
+      xaxis: axis("hidden entries in the matrix", { showgrid: false }),
+      yaxis: steadyAxis("error on each", [...figure.steadyValues("model_loss"), ...column(rows, "solver_loss")]),
+      hovermode: "x unified",
+    },
+  }));
+}
+
 function baselineFigures(place, rows) {
   const of = (...methods) => rows.filter((row) => methods.includes(row.method));
   const [{ mask_probability }] = of("penalized");
   maskFigure(place, of("model", "exact", "copying", "truth"));
   penaltyFigure(place, where(of("model", "exact", "penalized", "truth"), { mask_probability }));
+  if (of("by_hidden").length) hiddenCountFigure(place, of("by_hidden"));
   if (of("example").length) exampleFigure(place, of("example"));
 }
 

@@ -66,9 +66,17 @@ function levelLine(value, text, textposition = "end") {
 function floorLines(runs, metric) {
   const floors = runs.flatMap((run) => run.floors).filter((floor) => floor.metric === metric);
   const places = ["end", "middle", "start"]; // labels take turns, since floors may lie close together
-  return distinct(floors.map((floor) => floor.value)).map((value, index) => {
-    const names = distinct(floors.filter((floor) => floor.value === value).map((floor) => floor.name));
-    return levelLine(value, `${names.join(", ")}: ${number(value)}`, places[index % places.length]);
+  return distinct(floors.map((floor) => floor.value)).flatMap((value, index) => {
+    const alike = floors.filter((floor) => floor.value === value);
+    const error = alike[0].standard_error;
+    const text = `${distinct(alike.map((floor) => floor.name)).join(", ")}: ${number(value)}`;
+    if (!error) return [levelLine(value, text, places[index % places.length])];
+    const band = { type: "rect", layer: "below", xref: "paper", x0: 0, x1: 1, y0: value - error, y1: value + error };
+    // A measured floor lies low, where a falling curve leaves room only at its start.
+    return [
+      { ...band, fillcolor: "rgba(107, 117, 128, 0.15)", line: { width: 0 } },
+      levelLine(value, `${text} ± ${error.toPrecision(1)}`, "start"),
+    ];
   });
 }
 
@@ -188,7 +196,7 @@ function showCurves(runs) {
   cards.after(
     note(
       runs.some((run) => run.drops.length) ? `${marks} ` : "",
-      runs.some((run) => run.floors.length) ? "A dashed line is what a simple strategy scores. " : "",
+      runs.some((run) => run.floors.length) ? "A dashed line is what another strategy scores. " : "",
       "Drag to zoom and double-click to return; every curve through training follows.",
       thinned ? " Long curves are thinned to the lowest and the highest point of each stretch." : "",
     ),

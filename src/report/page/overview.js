@@ -3,9 +3,22 @@
 const setting = (run, key) => run.config.find(([name]) => name === key)?.[1];
 const statusOf = (run) => element("span", { class: `status ${run.status}` }, run.status);
 
+/** The floor nearest to a level, if one is within a tenth of it. */
+function floorAt(run, metric, level) {
+  const distance = (floor) => Math.abs(level / floor.value - 1);
+  const near = run.floors.filter((floor) => floor.metric === metric && distance(floor) < 0.1);
+  return near.sort((a, b) => distance(a) - distance(b))[0];
+}
+
+/** A sentence on where the last value stands among the floors that were measured, if any were. */
+function describeStanding(run, metric) {
+  const measured = run.floors.filter((floor) => floor.metric === metric && "standard_error" in floor);
+  const sides = measured.map(({ name, value }) => `${run.last[metric] < value ? "below" : "above"} “${name}”`);
+  return sides.length ? [`It ends at ${number(run.last[metric])}, ${sides.join(" and ")}.`] : [];
+}
+
 function describeDrop(run, drop) {
-  const isAt = (floor) => floor.metric === drop.metric && Math.abs(drop.before / floor.value - 1) < 0.1;
-  const floor = run.floors.find(isAt);
+  const floor = floorAt(run, drop.metric, drop.before);
   return (
     `${drop.metric} stayed near ${number(drop.before)}${floor ? `, the level of “${floor.name}”,` : ""} ` +
     `from step ${number(drop.plateau_start)} to ${number(drop.start)}, ` +
@@ -21,6 +34,7 @@ function story(run) {
   else if (run.last.step != null) sentences.push(`No drop in ${metric} up to step ${number(run.last.step)}.`);
   else sentences.push("No metrics have been recorded.");
   if (later.length) sentences.push(`Later drops: step ${later.map((drop) => number(drop.step)).join("; step ")}.`);
+  sentences.push(...describeStanding(run, metric));
   if (run.status === "diverged") sentences.push(`The loss was not finite at step ${number(run.diverged_at)}.`);
   if (run.status === "interrupted") sentences.push("Training was stopped early, and can be resumed.");
   if (run.status === "running") sentences.push("Training had not ended when this report was written.");

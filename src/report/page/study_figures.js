@@ -53,7 +53,7 @@ function cellCurves(cards, cells, metrics) {
       height: 420,
       xaxis: timeAxis("step", { ...scaled(stepScale(), steps), showgrid: false }),
       yaxis: axis(metric(), { ...scaled(scale(), values), ...frame }),
-      shapes: floors.length > 4 ? [] : floors,
+      shapes: where(floors, { type: "line" }).length > 4 ? [] : floors,
       showlegend: cells.length > 1,
     };
     return { data: [...lines, ...diamonds], layout };

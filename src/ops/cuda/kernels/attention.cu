@@ -32,16 +32,12 @@ struct Layout {
   int threads() const { return std::min(positions * lanes_per_query, 256); }
   int bytes() const { return square_offset(squares) + threads() / warp_size * staging_size * sizeof(float); }
 
-  __device__ static char* memory() {
-    extern __shared__ __align__(128) char all[];
-    return all;
-  }
   __device__ Shared<Value> part(int index) const {
     const int stride = padded_stride<Value>(width);
-    return {reinterpret_cast<Value*>(memory()) + index * positions * stride, stride};
+    return {reinterpret_cast<Value*>(dynamic_shared_memory()) + index * positions * stride, stride};
   }
   __device__ Shared<float> square(int index) const {
-    return {reinterpret_cast<float*>(memory() + square_offset(index)), padded_stride<float>(positions)};
+    return {reinterpret_cast<float*>(dynamic_shared_memory() + square_offset(index)), padded_stride<float>(positions)};
   }
   /// The same square once `softmax` has rounded it, each row in place.
   __device__ Shared<Value> rounded(int index) const {

@@ -17,11 +17,18 @@ constexpr unsigned whole_warp = 0xffffffff;
 __host__ __device__ constexpr int64_t divide_up(int64_t value, int64_t step) { return (value + step - 1) / step; }
 __host__ __device__ constexpr int round_up(int value, int step) { return (value + step - 1) / step * step; }
 
+#ifdef __CUDACC__  // any other compiler gets these two from the emulator in tests/cuda/
 template <class... Parameters, class... Arguments>
 void launch(void (*kernel)(Parameters...), dim3 blocks, int threads, int shared_bytes, const Arguments&... arguments) {
   kernel<<<blocks, threads, shared_bytes, current_stream()>>>(arguments...);
   check(cudaGetLastError());
 }
+
+__device__ inline char* dynamic_shared_memory() {
+  extern __shared__ __align__(128) char all[];
+  return all;
+}
+#endif
 
 /// Neighbouring values, as they lie in memory.
 template <class Value>
@@ -100,7 +107,7 @@ __device__ float across_lanes(float value, Combine combine, int lanes = warp_siz
 
 /// Combines the values of all threads of a block, which has whole warps.
 template <class Combine>
-__device__ float across_block(float value, Combine combine) {
+static __device__ float across_block(float value, Combine combine) {
   __shared__ float by_warp[warp_size];
   value = across_lanes(value, combine);
   if (blockDim.x == warp_size) return value;

@@ -1,0 +1,56 @@
+#include "train/activations.hpp"
+
+#include "ops/cuda/block.hpp"
+#include "ops/tuned.hpp"
+
+namespace abrupt {
+namespace {
+
+/// The values that one block keeps for one position.
+struct Kept {
+  int64_t floats = 0;
+  int64_t operands = 0;  ///< of products, so in their precision
+};
+
+Kept by_reference(const ModelOptions& model, int64_t patterns, bool bf16) {
+  const BlockForm& form = model.block;
+  const int64_t width = model.width, hidden = model.mlp_width.value_or(0);
+  const int64_t norms = (form.norm == NormKind::rms_norm ? 4 : 2) * width;
+  const int64_t rounded_inputs = bf16 ? (form.gated_mlp ? 5 : 4) : 2;  // each product rounds a copy of its own
+  return {norms + (form.gated_mlp ? 3 : 1) * hidden + patterns,
+          (rounded_inputs + 4) * width + hidden + (bf16 ? patterns : 0)};
+}
+
+Kept by_fused(const ModelOptions& model, int64_t patterns, bool bf16) {
+  const int64_t hidden = (model.block.gated_mlp ? 4 : 2) * model.mlp_width.value_or(0);
+  return {2 * model.width + patterns, 6 * model.width + hidden + (bf16 ? patterns : 0)};
+}
+
+Kept by_tuned(const ModelOptions& model, int64_t patterns) {
+  const int64_t hidden = (model.block.gated_mlp ? 2 : 1) * model.mlp_width.value_or(0);
+  return {6 * model.width + hidden + patterns / (model.block.causal ? 2 : 1), 0};
+}
+
+}  // namespace
+
+double activation_bytes(const ModelOptions& model, int64_t sequences, int64_t positions, const Compute& compute) {
+  const bool bf16 = compute.precision == Precision::bf16;
+  const int64_t patterns = model.block.heads * positions;
+  const std::string kernels = ops::block_kernels(model.block, compute);
+  Kept kept = by_reference(model, patterns, bf16);
+  if (kernels == "fused") {
+    const auto attention = ops::cuda::choose_attention(model.block, model.width, positions, compute);
+    kept = by_fused(model, attention == ops::cuda::Attention::definition ? patterns : 0, bf16);
+  } else if (kernels != "reference") {
+    kept = by_tuned(model, patterns);
+  }
+  const auto per_position = static_cast<double>(4 * kept.floats + (bf16 ? 2 : 4) * kept.operands);
+  double per_block = per_position * static_cast<double>(sequences) * static_cast<double>(positions);
+  if (bf16 && kept.operands > 0) {  // LibTorch's products keep their rounded weights too
+    const int64_t hidden = (model.block.gated_mlp ? 3 : 2) * model.mlp_width.value_or(0);
+    per_block += 2 * static_cast<double>(model.width) * static_cast<double>(2 * model.width + hidden);
+  }
+  return per_block * static_cast<double>(model.layers);
+}
+
+}  // namespace abrupt
