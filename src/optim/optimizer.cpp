@@ -7,6 +7,7 @@
 #include <ATen/ops/zeros.h>
 
 #include <algorithm>
+#include <array>
 
 #include "core/names.hpp"
 
@@ -51,11 +52,17 @@ void Optimizer::read_group(Fields& fields, const std::string& name, const RuleTy
 }
 
 void Optimizer::check_against(const std::vector<PlannedParameter>& plan) const {
+  const std::array<std::string, 2> paths = {"optimizer.rate_scaling", "optimizer.fallback.rate_scaling"};
   for (size_t group = 0; group < groups_.size(); ++group) {
-    std::vector<PlannedParameter> own = plan;
-    std::erase_if(own, [&](const PlannedParameter& planned) { return group_of(planned.parameter) != group; });
-    check_scaling(groups_[group].rate_scaling,
-                  group == 0 ? "optimizer.rate_scaling" : "optimizer.fallback.rate_scaling", own);
+    check_scaling(groups_[group].rate_scaling, paths.at(group), plan);
+    for (const auto& entry : groups_[group].rate_scaling.factors) {
+      const auto is_scaled = [&](const PlannedParameter& planned) {
+        return group_of(planned.parameter) == group && planned.parameter.matches(entry.first);
+      };
+      if (std::ranges::any_of(plan, is_scaled)) continue;
+      throw InputError(paths.at(group), " has a factor for ", entry.first,
+                       ", which the other rule updates; move it to ", paths.at(1 - group));
+    }
   }
 }
 
