@@ -55,7 +55,7 @@ TEST_F(Analyze, RunsWhatFitsAProgramsOwnTaskOnAnySplit) {
   const auto run = trained({"task.type=test.parity"});
   const auto summary = analyze(run, {.split = "train"});
   EXPECT_EQ(listing(keys_of(summary.tables)), "ablation, attention, geometry, test.bias, transplant");
-  EXPECT_EQ(summary.left_out.size(), 6);
+  EXPECT_EQ(summary.left_out.size(), 7);
   analyze(run, {.names = {"ablation"}});
 
   const ComputeScope threads(run.config().at("threads"));  // as the analyses run: a product may round by its threads
@@ -149,7 +149,7 @@ TEST_F(Analyze, LeavesTheCheckpointsAlone) {
     return found;
   };
   const auto before = dates();
-  EXPECT_EQ(analyze(run, {.steps = {2}}).tables.size(), 10 + 1);
+  EXPECT_EQ(analyze(run, {.steps = {2}}).tables.size(), 11 + 1);
   EXPECT_TRUE(dates() == before);
 }
 

@@ -70,8 +70,9 @@ TEST(Scaling, AFactorThatWouldDoNothingIsRefused) {
   EXPECT_TRUE(refuses([] { tiny_experiment({"model.init_scaling.factors=[2]"}); }, "must be an object"));
   EXPECT_TRUE(refuses([] { tiny_experiment({"optimizer.type=muon", "optimizer.rate_scaling.factors.readout=2"}); },
                       "optimizer.fallback.rate_scaling"));
-  EXPECT_TRUE(
-      refuses([] { TorchOptimizer({}, {{"type", "adam"}, {"rate_scaling", {{"depth", 1}}}}); }, "rate_scaling"));
+  const torch::OrderedDict<std::string, at::Tensor> none;
+  const Json scaled = {{"type", "adam"}, {"rate_scaling", {{"depth", 1}}}};
+  EXPECT_TRUE(refuses([&] { const TorchOptimizer optimizer(none, scaled); }, "rate_scaling"));
 }
 
 }  // namespace
