@@ -201,6 +201,14 @@ def test_every_control_of_every_analysis_draws_something(analysed_run, visit):
     assert_every_control_draws(visit(analysed_run / "report.html"), ANALYSES)
 
 
+def test_measured_floors_are_drawn_with_the_curve(analysed_run, visit):
+    page = visit(analysed_run / "report.html")
+    curve = page.locator(".card").first
+    for name in ("copy: ", "nuclear norm: ", "least possible: "):
+        expect(curve).to_contain_text(name)
+    expect(page.locator(".lead")).to_contain_text("above “nuclear norm” and above “least possible”")
+
+
 def test_a_causal_task_gets_its_floors_its_decoded_accuracy_and_its_analyses(abrupt, visit, tmp_path):
     run = abrupt.train(tmp_path / "run", {"model.type": "gpt2", "task": {"type": "moving_window_sum", "length": 4}})
     abrupt("analyze", run, "--steps", "0,20")
