@@ -193,7 +193,7 @@ class Benchmark:
         comparisons = [
             ("swan", "adam", "SWAN against Adam, in fp32"),
             ("one thread", "ours", f"1 thread against {threads}"),
-            ("eager", "swan", "eager fp32 PyTorch with Adam, against `configs/quick.json` with its SWAN"),
+            ("eager", "swan", "eager fp32 PyTorch with Adam, against the demo's SWAN"),
         ]
         return row, [
             table_row(name, text, timings[first], timings[second], f"{timings[first].ratio(timings[second]):.2f}×")
