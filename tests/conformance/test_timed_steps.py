@@ -39,7 +39,7 @@ def test_training_that_the_deadline_cuts_comes_back_and_goes_on(abrupt, tmp_path
     reached = []
     for _ in range(2):
         shutil.rmtree(out, ignore_errors=True)
-        steps = Steps(tmp_path / "work", out, 4)
+        steps = Steps(tmp_path / "work", out, 6)
         training = abrupt.training(
             run, {"train.steps": 10**8, "train.eval_every": 100, "train.checkpoint_every": 10**6}
         )
