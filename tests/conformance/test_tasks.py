@@ -108,6 +108,6 @@ def test_a_model_of_real_inputs_resumes_completes_and_takes_every_analysis(abrup
     np.testing.assert_allclose(completed[hidden], seen["predictions"][hidden], atol=1e-5)
 
     abrupt("analyze", run, "--steps", 20)
-    assert len(list((run / "analysis").glob("*.jsonl"))) == 10
+    assert len(list((run / "analysis").glob("*.jsonl"))) == 11
     tokens = rows(run / "analysis" / "embeddings.jsonl")[0]
     assert tokens["explained"][0] == pytest.approx(1), "the values' embeddings lie on a line"
