@@ -11,7 +11,7 @@
 namespace abrupt::test::emulator {
 
 struct Dimensions {
-  Dimensions(int64_t columns = 1, int64_t rows = 1) : x(columns), y(rows) {}  // NOLINT(*-explicit-*): as CUDA's dim3
+  Dimensions(int64_t columns = 1, int64_t rows = 1) noexcept : x(columns), y(rows) {}  // implicit, as CUDA's dim3
   unsigned x, y;
 };
 

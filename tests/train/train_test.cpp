@@ -55,7 +55,7 @@ TEST_P(Training, EachTaskTrainsTwiceToTheSameBits) {
   write_file(scratch / "text.txt", text);
   for (const auto& [type, make] : Registry().tasks) {
     for (const std::string kernels : {"tuned", "fused"}) {
-      SCOPED_TRACE(type + " with kernels " + kernels);
+      SCOPED_TRACE(detail::concat(type, " with kernels ", kernels));
       Json config = {{"device", GetParam()},
                      {"kernels", kernels},
                      {"task", {{"type", type}}},
