@@ -3,6 +3,7 @@ project(abrupt VERSION 0.1.0 LANGUAGES CXX)
 
 option(ABRUPT_BUILD_TESTS "Build the tests, examples and benchmarks" OFF)
 option(ABRUPT_WERROR "Treat compiler warnings as errors" OFF)
+option(ABRUPT_UNITY_BUILD "Compile each folder as one unit" ON)
 option(ABRUPT_USE_MPI "Share training between the ranks of mpirun, if MPI is found" ON)
 option(ABRUPT_USE_NCCL "Share it between their GPUs too, if NCCL is found" ON)
 
@@ -19,7 +20,19 @@ include(cmake/dependencies.cmake)
 set(ABRUPT_WARNINGS -Wall -Wextra -Wshadow $<$<BOOL:${ABRUPT_WERROR}>:-Werror>)
 
 # Gives a target of this project its private headers, its warnings and LibTorch's headers precompiled.
+# Most of a file's time goes into templates of LibTorch and JSON that all files share, so each folder is compiled as one
+# unit. Names in anonymous namespaces must therefore differ within a folder.
 function(abrupt_configure target)
+  get_target_property(sources ${target} SOURCES)
+  foreach(source IN LISTS sources)
+    cmake_path(ABSOLUTE_PATH source NORMALIZE)
+    cmake_path(GET source PARENT_PATH folder)
+    file(RELATIVE_PATH folder ${PROJECT_SOURCE_DIR} ${folder})
+    string(REPLACE / _ group ${folder})
+    set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${group})
+  endforeach()
+  set_target_properties(${target} PROPERTIES UNITY_BUILD ${ABRUPT_UNITY_BUILD} UNITY_BUILD_MODE GROUP)
+  target_compile_definitions(${target} PRIVATE AT_PER_OPERATOR_HEADERS)
   target_include_directories(${target} PRIVATE ${PROJECT_SOURCE_DIR}/src)
   target_compile_options(${target} PRIVATE ${ABRUPT_WARNINGS})
   target_precompile_headers(${target} PRIVATE <ATen/core/Tensor.h> <ATen/TensorOperators.h> <nlohmann/json.hpp>

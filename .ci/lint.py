@@ -35,10 +35,11 @@ def fingerprint(entry: dict[str, str], settings: str) -> str:
 
 
 def clang_tidy() -> bool:
-    """It takes seconds a file, so files that passed with the same inputs are skipped."""
+    """Checks each folder as the unit that the build makes of it. Those that passed with the same inputs are skipped."""
     settings = output("clang-tidy", "--version") + (ROOT / ".clang-tidy").read_text()
     sources = {str(ROOT / name) for name in tracked("*.cpp")}
-    entries = [entry for entry in json.loads((BUILD / "compile_commands.json").read_text()) if entry["file"] in sources]
+    commands = json.loads((BUILD / "compile_commands.json").read_text())
+    entries = [entry for entry in commands if entry["file"] in sources or Path(entry["file"]).parent.name == "Unity"]
     PASSED.mkdir(parents=True, exist_ok=True)
 
     def check(numbered: tuple[int, dict[str, str]]) -> bool:
@@ -61,7 +62,7 @@ def clang_tidy() -> bool:
 
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
         results = list(pool.map(check, enumerate(entries)))
-    print(f"clang-tidy: {sum(results)} of {len(results)} files are clean")
+    print(f"clang-tidy: {sum(results)} of {len(results)} units are clean")
     return all(results)
 
 

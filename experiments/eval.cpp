@@ -55,7 +55,7 @@ Status run(const Eval& arguments, const Context& context) {
   const int64_t step = arguments.step ? *arguments.step : stored.last_checkpoint();
   const History history = history_of(stored);
   const Interventions interventions = arguments.interventions.empty()
-                                          ? stretch_to(history, step).experiment.train.interventions
+                                          ? segment_to(history, step).experiment.train.interventions
                                           : load_interventions(arguments.interventions);
 
   const auto sets_device = [](const std::string& change) { return change.starts_with("device="); };

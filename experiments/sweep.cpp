@@ -39,7 +39,7 @@ void print_study(const Study& study, const Context& context) {
   if (!report.is_null()) std::cout << "Report: " << brief(report) << '\n';
 }
 
-std::string describe(const SweepProgress& progress) {
+std::string progress_note(const SweepProgress& progress) {
   constexpr size_t most_shown = 8;
   std::string text = progress.running.empty() ? "runs" : "runs, training at";
   for (size_t i = 0; i < std::min(progress.running.size(), most_shown); ++i) {
@@ -65,7 +65,7 @@ Status run(const TrainSweep& arguments, const Context& context) {
   ProgressBar bar;
   const auto show = [&](const SweepProgress& progress) {
     const double under_way = std::reduce(progress.running.begin(), progress.running.end());
-    if (speaks) bar.show(progress.ended, progress.total, describe(progress), under_way);
+    if (speaks) bar.show(progress.ended, progress.total, progress_note(progress), under_way);
   };
   const SweepOptions options = {arguments.jobs, arguments.index, show, warn, StopSignals::received};
   Study study = naming(arguments.file, [&] { return sweep(wanted, folder, options); });

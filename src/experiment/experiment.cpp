@@ -3,9 +3,9 @@
 #include "core/device.hpp"
 #include "core/names.hpp"
 #include "experiment/cadence.hpp"
-#include "experiment/draft.hpp"
 #include "experiment/held_parts.hpp"
 #include "experiment/parts.hpp"
+#include "experiment/raw_config.hpp"
 #include "io/json_files.hpp"
 #include "model/options_json.hpp"
 #include "tasks/answers.hpp"
@@ -140,30 +140,30 @@ Json read_experiment(Fields fields, Experiment& experiment) {
 
 }  // namespace
 
-Experiment parse_draft(const Draft& draft, const Registry& registry) {
+Experiment parse_raw_config(const RawConfig& raw, const Registry& registry) {
   Experiment experiment;
   experiment.registry = registry;
   experiment.model.type = "";  // it must be given
   try {
-    read_experiment(draft.fields(), experiment);
+    read_experiment(raw.fields(), experiment);
   } catch (const InputError& error) {
-    draft.blame(error);
+    raw.blame(error);
   }
   return experiment;
 }
 
 Experiment parse_experiment(const Json& config, const Overrides& overrides, const Registry& registry) {
-  Draft draft(config);
-  draft.set(overrides);
-  return parse_draft(draft, registry);
+  RawConfig raw(config);
+  raw.set(overrides);
+  return parse_raw_config(raw, registry);
 }
 
 Experiment load_experiment(const std::filesystem::path& file, const Overrides& overrides, const Registry& registry) {
   const Json config = read_json(file);
   return naming(file, [&] {
-    Draft draft(config, file.parent_path());
-    draft.set(overrides);
-    return parse_draft(draft, registry);
+    RawConfig raw(config, file.parent_path());
+    raw.set(overrides);
+    return parse_raw_config(raw, registry);
   });
 }
 

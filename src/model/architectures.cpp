@@ -218,7 +218,7 @@ std::vector<int64_t> StoredTensor::shape() const {
   return joined;
 }
 
-Architecture architecture_of(const ModelOptions& options, const Dimensions& dimensions) {
+HuggingFaceArchitecture architecture_of(const ModelOptions& options, const Dimensions& dimensions) {
   static const std::map<std::string, decltype(&bert)> by_type = {{"bert", bert}, {"gpt2", gpt2}, {"llama", llama}};
   const ModelOptions whole = filled_in(options, dimensions);
   const Scheme scheme = by_type.at(whole.type)(whole, dimensions);

@@ -20,13 +20,13 @@ struct StoredTensor {
 };
 
 /// How one of Hugging Face's model classes holds our parameters.
-struct Architecture {
+struct HuggingFaceArchitecture {
   Json config;       ///< its config.json
   std::string base;  ///< what stands before the names of all but the head's tensors
   std::vector<StoredTensor> tensors;
 };
 
 /// The class that stands for a model. Refuses, by its key, a setting that it cannot express.
-Architecture architecture_of(const ModelOptions& options, const Dimensions& dimensions);
+HuggingFaceArchitecture architecture_of(const ModelOptions& options, const Dimensions& dimensions);
 
 }  // namespace abrupt

@@ -91,7 +91,7 @@ std::vector<fs::path> companions_in(const fs::path& folder) {
 }  // namespace
 
 void export_hugging_face(const Transformer& model, const fs::path& folder) {
-  const Architecture architecture = architecture_of(model.options(), model.dimensions());
+  const HuggingFaceArchitecture architecture = architecture_of(model.options(), model.dimensions());
   LazyTensors tensors;
   for (const StoredTensor& tensor : architecture.tensors) {
     for (const std::string& name : tensor.names) {
@@ -143,7 +143,7 @@ void HuggingFaceFolder::check_tensor(const StoredTensor& tensor, const std::stri
 
 void HuggingFaceFolder::check(const ModelOptions& options, const Dimensions& dimensions, bool needs_head,
                               const Warn& warn) const {
-  const Architecture architecture = architecture_of(options, dimensions);
+  const HuggingFaceArchitecture architecture = architecture_of(options, dimensions);
   std::vector<std::string> unused = tensors_.names(), drawn;
   for (const StoredTensor& tensor : architecture.tensors) {
     const std::vector<std::string> found = find(tensor, architecture.base, options.tied_readout);
@@ -164,7 +164,7 @@ void HuggingFaceFolder::check(const ModelOptions& options, const Dimensions& dim
 }
 
 void HuggingFaceFolder::fill(Transformer& model, uint64_t seed) const {
-  const Architecture architecture = architecture_of(model.options(), model.dimensions());
+  const HuggingFaceArchitecture architecture = architecture_of(model.options(), model.dimensions());
   std::vector<std::pair<const StoredTensor*, std::string>> sources;
   for (const StoredTensor& tensor : architecture.tensors) {
     const std::vector<std::string> found = find(tensor, architecture.base, model.options().tied_readout);
@@ -184,7 +184,7 @@ void HuggingFaceFolder::fill(Transformer& model, uint64_t seed) const {
 }
 
 void HuggingFaceFolder::write(const Transformer& model, bool trained, const fs::path& out) const {
-  const Architecture architecture = architecture_of(model.options(), model.dimensions());
+  const HuggingFaceArchitecture architecture = architecture_of(model.options(), model.dimensions());
   Json config = read_json(folder_ / config_file);
   LazyTensors tensors, head;
   for (const std::string& name : tensors_.names()) tensors[name] = tensors_.file_of(name).read_lazily(name);

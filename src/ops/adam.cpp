@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "ops/cpu/instruction_sets.hpp"
-#include "ops/cpu/team.hpp"
+#include "ops/cpu/thread_group.hpp"
 #include "ops/cpu_tensors.hpp"
 #include "ops/cuda/tensors.hpp"
 #include "ops/tuned.hpp"
@@ -32,7 +32,7 @@ bool fits_kernels(const AdamTensors& tensors, c10::Device device) {
 }
 
 void update_on_cpu(const AdamArrays& arrays, const AdamRates& rates) {
-  cpu::Team::for_entries(arrays.size).split(arrays.size, cpu::cache_line, [&](int64_t first, int64_t count) {
+  cpu::ThreadGroup::for_entries(arrays.size).split(arrays.size, cpu::cache_line, [&](int64_t first, int64_t count) {
     cpu::kernels().adam(rates, count, arrays.weight + first, arrays.gradient + first, arrays.mean + first,
                         arrays.mean_square + first);
   });

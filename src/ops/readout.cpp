@@ -16,7 +16,7 @@ namespace {
 class Products {
  public:
   Products(const cpu::Matrix& states, const cpu::Matrix& weight, Precision precision)
-      : team_(cpu::Team::for_work(states.rows * states.columns * weight.rows)) {
+      : threads_(cpu::ThreadGroup::for_work(states.rows * states.columns * weight.rows)) {
     if (precision != Precision::bf16) return;
     pairs_ = cpu::allocate(cpu::paired_size(states.rows, states.columns) +
                            cpu::paired_size(weight.rows, weight.columns) + cpu::paired_size(states.rows, weight.rows));
@@ -25,13 +25,13 @@ class Products {
   at::Tensor of(const cpu::Matrix& left, const cpu::Matrix& right, at::IntArrayRef sizes,
                 const float* bias = nullptr) const {
     at::Tensor output = pooled_tensor(sizes);
-    pairs_ ? cpu::multiply_in_bf16(team_, pairs_.get(), as_rows(output), left, {right}, bias)
-           : cpu::multiply(team_, as_rows(output), left, {right}, bias);
+    pairs_ ? cpu::multiply_in_bf16(threads_, pairs_.get(), as_rows(output), left, {right}, bias)
+           : cpu::multiply(threads_, as_rows(output), left, {right}, bias);
     return output;
   }
 
  private:
-  cpu::Team team_;
+  cpu::ThreadGroup threads_;
   cpu::Buffer pairs_;  // only in bf16
 };
 
@@ -63,7 +63,7 @@ struct TunedReadout : torch::autograd::Function<TunedReadout> {
 
 /// Calls `body(row)` for each row of `logits`, on several threads.
 void each_row(const cpu::Matrix& logits, c10::function_ref<void(int64_t)> body) {
-  cpu::Team::for_entries(logits.rows * logits.columns).split(logits.rows, 1, [&](int64_t first, int64_t count) {
+  cpu::ThreadGroup::for_entries(logits.rows * logits.columns).split(logits.rows, 1, [&](int64_t first, int64_t count) {
     for (int64_t row = first; row < first + count; ++row) body(row);
   });
 }

@@ -38,7 +38,7 @@ std::array<int64_t, 2> sizes_of(int part, int64_t width, int64_t key_width, int6
 }
 
 /// The kernels trust sizes and types. Anything else goes to the definition, which computes it or says what is wrong.
-bool fits_kernels(const at::Tensor& input, const variable_list& tensors, const BlockForm& form) {
+bool block_fits_kernels(const at::Tensor& input, const variable_list& tensors, const BlockForm& form) {
   if (!is_cpu_fp32(input) || input.dim() != 3 || input.numel() == 0) return false;
   const int64_t width = input.size(2), mlp_width = tensors[2 * cpu::mlp_input].size(0);
   const int64_t key_heads = form.key_heads.value_or(form.heads);
@@ -135,7 +135,7 @@ at::Tensor block(const at::Tensor& input, const BlockWeights& weights, const Blo
   if (has_gpu_block(compute)) return cuda::block(input, weights, form, compute.precision);
   if (!has_tuned_block(compute)) return block(input, weights, form, compute.precision);
   const variable_list tensors = flatten(weights);
-  if (!fits_kernels(input, tensors, form)) return block(input, weights, form, compute.precision);
+  if (!block_fits_kernels(input, tensors, form)) return block(input, weights, form, compute.precision);
 
   const Call call = plan_call(input, tensors, form, compute.precision);
   variable_list operands = {input.contiguous()};

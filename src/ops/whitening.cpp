@@ -61,7 +61,7 @@ at::Tensor rows_to_unit_rms(const at::Tensor& values, Kernels kernels) {
   const at::Tensor input = values.contiguous();
   at::Tensor output = pooled_tensor(input.sizes());
   const cpu::Matrix from = as_rows(input), to = as_rows(output);
-  cpu::Team::for_entries(input.numel()).split(from.rows, 1, [&](int64_t first, int64_t count) {
+  cpu::ThreadGroup::for_entries(input.numel()).split(from.rows, 1, [&](int64_t first, int64_t count) {
     cpu::kernels().to_unit_rms(from.row_range(first, count), to.row_range(first, count));
   });
   return output;
@@ -76,9 +76,10 @@ at::Tensor whiten(const at::Tensor& matrices, const Whitening& options, Kernels 
   at::Tensor result = matrices_to_unit_rms(matrices, kernels);
   const cpu::Matrix all = as_rows(result);
   const int64_t rows = result.size(-2);
-  cpu::each_item(all.rows / rows, 2 * options.iterations * rows * result.numel(), [&](int64_t index, cpu::Team team) {
-    cpu::newton_schulz(team, all.row_range(index * rows, rows), options);
-  });
+  cpu::each_item(all.rows / rows, 2 * options.iterations * rows * result.numel(),
+                 [&](int64_t index, cpu::ThreadGroup threads) {
+                   cpu::newton_schulz(threads, all.row_range(index * rows, rows), options);
+                 });
   return result;
 }
 

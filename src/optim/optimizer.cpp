@@ -77,25 +77,25 @@ void Optimizer::add(const Parameter& parameter, int64_t first_step, const NamedT
   for (auto& [key, tensor] : state) {
     if (const auto found = inherited.find(parameter.name + "." + key); found != inherited.end()) tensor = found->second;
   }
-  Cohort& cohort = group.cohorts[{first_step, factor_for(parameter, group.rate_scaling, layers_)}];
-  cohort.slots.push_back({parameter, {}, std::move(state)});
-  cohort.places.push_back(trained_.size());
+  Bucket& bucket = group.buckets[{first_step, factor_for(parameter, group.rate_scaling, layers_)}];
+  bucket.slots.push_back({parameter, {}, std::move(state)});
+  bucket.places.push_back(trained_.size());
   trained_.push_back(parameter.value.requires_grad_(true));
 }
 
 void Optimizer::step(int64_t step, double rate_factor, std::optional<double> clip_norm, Kernels kernels, size_t first,
                      size_t end) {
   const at::NoGradGuard no_gradients;
-  const auto chosen = [&](Cohort& cohort) {
+  const auto chosen = [&](Bucket& bucket) {
     const auto from = [&](size_t place) {
-      return cohort.slots.begin() + (std::ranges::lower_bound(cohort.places, place) - cohort.places.begin());
+      return bucket.slots.begin() + (std::ranges::lower_bound(bucket.places, place) - bucket.places.begin());
     };
     return std::span<Slot>(from(first), from(end));
   };
   std::vector<at::Tensor> clipped;
   for (Group& group : groups_) {
-    for (auto& [shared, cohort] : group.cohorts) {
-      for (Slot& slot : chosen(cohort)) {
+    for (auto& [shared, bucket] : group.buckets) {
+      for (Slot& slot : chosen(bucket)) {
         slot.gradient = std::exchange(slot.parameter.value.mutable_grad(), {});
         if (clip_norm) clipped.push_back(slot.gradient);
       }
@@ -103,9 +103,9 @@ void Optimizer::step(int64_t step, double rate_factor, std::optional<double> cli
   }
   if (clip_norm) clip(clipped, *clip_norm);
   for (Group& group : groups_) {
-    for (auto& [shared, cohort] : group.cohorts) {
+    for (auto& [shared, bucket] : group.buckets) {
       const auto [first_step, factor] = shared;
-      const std::span<Slot> slots = chosen(cohort);
+      const std::span<Slot> slots = chosen(bucket);
       const StepInfo info = {group.learning_rate * rate_factor * factor, step - first_step, kernels};
       if (!slots.empty()) group.rule->update(slots, info);
       for (Slot& slot : slots) slot.gradient.reset();
@@ -123,8 +123,8 @@ std::optional<std::string> Optimizer::inseparable_rule() const {
 NamedTensors Optimizer::state() const {
   NamedTensors tensors;
   for (const Group& group : groups_) {
-    for (const auto& [shared, cohort] : group.cohorts) {
-      for (const Slot& slot : cohort.slots) {
+    for (const auto& [shared, bucket] : group.buckets) {
+      for (const Slot& slot : bucket.slots) {
         for (const auto& [key, tensor] : slot.state) tensors[slot.parameter.name + "." + key] = tensor;
       }
     }

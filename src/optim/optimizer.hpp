@@ -48,7 +48,7 @@ class Optimizer {
 
  private:
   /// Parameters that have one rule since one step, and one rate.
-  struct Cohort {
+  struct Bucket {
     std::vector<Slot> slots;
     std::vector<size_t> places;  // of each in `trained_`
   };
@@ -58,7 +58,7 @@ class Optimizer {
     std::unique_ptr<UpdateRule> rule;
     double learning_rate = 0;
     Scaling rate_scaling{};
-    std::map<std::pair<int64_t, double>, Cohort> cohorts{};  // by their first step and the factor on their rate
+    std::map<std::pair<int64_t, double>, Bucket> buckets{};  // by their first step and the factor on their rate
   };
 
   void read_group(Fields& fields, const std::string& name, const RuleType& type);

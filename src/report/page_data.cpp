@@ -23,17 +23,16 @@ void flatten(const Json& json, const std::string& path, Json& pairs) {
   for (const auto& item : json.items()) flatten(item.value(), path + (path.empty() ? "" : ".") + item.key(), pairs);
 }
 
-/// run.json without what the page shows elsewhere: its floors, and the configs of its stretches but for their changes.
+/// run.json without what the page shows elsewhere: its floors, and the configs of its segments but for their changes.
 Json facts_of(Json record) {
-  const Json stretches = record.value("stretches", Json::array());
+  const Json segments = record.value("stretches", Json::array());
   record.erase("floors");
   record.erase("stretches");
-  for (size_t index = 1; index < stretches.size(); ++index) {
-    const Json before = flattened(stretches[index - 1].at("config"));
-    for (const Json& pair : flattened(stretches[index].at("config"))) {
+  for (size_t index = 1; index < segments.size(); ++index) {
+    const Json before = flattened(segments[index - 1].at("config"));
+    for (const Json& pair : flattened(segments[index].at("config"))) {
       if (std::find(before.begin(), before.end(), pair) != before.end()) continue;
-      record[detail::concat("from step ", stretches[index].at("from_step"), ": ", pair[0].get<std::string>())] =
-          pair[1];
+      record[detail::concat("from step ", segments[index].at("from_step"), ": ", pair[0].get<std::string>())] = pair[1];
     }
   }
   return flattened(record);

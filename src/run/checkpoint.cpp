@@ -15,12 +15,12 @@ namespace {
 constexpr const char* weights_file = "weights.safetensors";
 constexpr const char* optimizer_file = "optimizer.safetensors";
 // The clock's reading is kept out of the tensors' files, so that equal runs have equal ones.
-constexpr const char* tally_file = "checkpoint.json";
+constexpr const char* counters_file = "checkpoint.json";
 
 /// Over the numbers' bits, since two JSON writers may spell one number differently.
-uint32_t checksum(const Tally& tally) {
-  static_assert(sizeof tally == 32, "a tally has no padding, and its layout is part of the stored format");
-  return crc32c({reinterpret_cast<const char*>(&tally), sizeof tally});
+uint32_t checksum(const Counters& counters) {
+  static_assert(sizeof counters == 32, "counters have no padding, and their layout is part of the stored format");
+  return crc32c({reinterpret_cast<const char*>(&counters), sizeof counters});
 }
 
 }  // namespace
@@ -61,35 +61,35 @@ std::optional<int64_t> Checkpoint::last_whole(const fs::path& run, const Warn& w
   return std::nullopt;
 }
 
-void Checkpoint::write(const Tally& tally, const NamedTensors& weights, const NamedTensors& optimizer) const {
+void Checkpoint::write(const Counters& counters, const NamedTensors& weights, const NamedTensors& optimizer) const {
   Staged staged(folder_);
-  const Json checksums = {{"numbers", checksum(tally)},
+  const Json checksums = {{"numbers", checksum(counters)},
                           {weights_file, write_safetensors(staged.path() / weights_file, weights)},
                           {optimizer_file, write_safetensors(staged.path() / optimizer_file, optimizer)}};
-  write_json(staged.path() / tally_file, {{"step", tally.step},
-                                          {"seconds", tally.seconds},
-                                          {"train_loss_sum", tally.loss_sum},
-                                          {"train_loss_count", tally.loss_count},
-                                          {"crc32c", checksums}});
+  write_json(staged.path() / counters_file, {{"step", counters.step},
+                                             {"seconds", counters.seconds},
+                                             {"train_loss_sum", counters.loss_sum},
+                                             {"train_loss_count", counters.loss_count},
+                                             {"crc32c", checksums}});
   fs::remove_all(folder_);  // one that resuming had to pass over
   staged.commit();
 }
 
-Tally Checkpoint::verify(Part part) const {
+Counters Checkpoint::verify(Part part) const {
   try {
-    const Json stored = read_json(folder_ / tally_file);
+    const Json stored = read_json(folder_ / counters_file);
     const Json& checksums = stored.at("crc32c");
-    const Tally tally = {stored.at("step"), stored.at("seconds"), stored.at("train_loss_sum"),
-                         stored.at("train_loss_count")};
-    if (checksum(tally) != checksums.at("numbers")) throw Error(tally_file, " fails its checksum");
-    if (tally.step != step_) throw Error("it holds step ", tally.step);
+    const Counters counters = {stored.at("step"), stored.at("seconds"), stored.at("train_loss_sum"),
+                               stored.at("train_loss_count")};
+    if (checksum(counters) != checksums.at("numbers")) throw Error(counters_file, " fails its checksum");
+    if (counters.step != step_) throw Error("it holds step ", counters.step);
     const auto check = [&](const char* file) {
       if (!exists(folder_ / file)) throw Error("it has no ", file);
       if (file_crc32c(folder_ / file) != checksums.at(file)) throw Error(file, " fails its checksum");
     };
     check(weights_file);
     if (part == Part::everything) check(optimizer_file);
-    return tally;
+    return counters;
   } catch (const std::exception& cause) {
     throw InputError("the checkpoint ", folder_, " is not whole: ", cause.what());
   }
@@ -121,7 +121,7 @@ void Checkpoint::remove_optimizer() const { fs::remove(folder_ / optimizer_file)
 void Checkpoint::copy_to(const fs::path& run, Part part) const {
   Staged staged(Checkpoint(run, step_).folder_);
   create_folder(staged.path());
-  for (const char* file : {tally_file, weights_file, optimizer_file}) {
+  for (const char* file : {counters_file, weights_file, optimizer_file}) {
     if ((file == optimizer_file && part == Part::weights) || !exists(folder_ / file)) continue;
     write_copy(folder_ / file, staged.path() / file);
   }

@@ -10,7 +10,7 @@
 namespace abrupt {
 
 /// What training carries from step to step, beside tensors.
-struct Tally {
+struct Counters {
   int64_t step = 0;
   double seconds = 0;
   double loss_sum = 0;  ///< of the training batches since the last scheduled row of metrics
@@ -33,9 +33,9 @@ class Checkpoint {
   static std::optional<int64_t> last_whole(const std::filesystem::path& run, const Warn& warn, int64_t earliest = 0);
 
   /// Appears whole or not at all.
-  void write(const Tally& tally, const NamedTensors& weights, const NamedTensors& optimizer) const;
+  void write(const Counters& counters, const NamedTensors& weights, const NamedTensors& optimizer) const;
   /// Checks the checksums of `part`, and throws at damage.
-  Tally verify(Part part) const;
+  Counters verify(Part part) const;
   bool is_whole(Part part) const;
   SafetensorsFile open_weights() const;
   /// Whether its weights are exactly these.

@@ -11,7 +11,7 @@
 
 namespace abrupt {
 
-Experiment settled(Experiment experiment, c10::Device device) {
+Experiment resolved(Experiment experiment, c10::Device device) {
   if (!experiment.threads) experiment.threads = available_cores();
   experiment.precision = compute_of(experiment, device).precision;
   return experiment;
@@ -24,8 +24,8 @@ Compute compute_of(const Experiment& experiment, c10::Device device) {
 
 int64_t rank_count() { return Ranks::joined() != nullptr ? Ranks::joined()->count() : 1; }
 
-int64_t training_threads(const Experiment& settled_experiment) {
-  const int64_t threads = settled_experiment.threads.value_or(1);
+int64_t training_threads(const Experiment& resolved_experiment) {
+  const int64_t threads = resolved_experiment.threads.value_or(1);
   return Ranks::joined() != nullptr ? std::min(threads, Ranks::joined()->cores()) : threads;
 }
 
@@ -34,31 +34,31 @@ int64_t measuring_threads(const Experiment& experiment) {
   return std::min(experiment.threads.value_or(cores), cores);
 }
 
-Json describe_machine(const Experiment& settled_experiment, c10::Device device) {
-  const ModelOptions& model = settled_experiment.model;
-  const Compute compute = compute_of(settled_experiment, device);
+Json describe_machine(const Experiment& resolved_experiment, c10::Device device) {
+  const ModelOptions& model = resolved_experiment.model;
+  const Compute compute = compute_of(resolved_experiment, device);
   const std::string kernels = ops::block_kernels(model.block, compute);
   const bool tuned = kernels != "reference" && kernels != "fused";
   Json machine = {{"abrupt_version", ABRUPT_VERSION},
                   {"libtorch_version", TORCH_VERSION},
                   {"device", device.str()},
                   {"hardware", hardware_name(device)},
-                  {"threads", training_threads(settled_experiment)},
+                  {"threads", training_threads(resolved_experiment)},
                   {"ranks", rank_count()},
                   {"kernels", tuned ? "tuned" : kernels},
                   {"instruction_set", tuned ? Json(kernels) : Json()}};
   if (kernels == "fused") {
-    const int64_t positions = make_task(settled_experiment)->info().dimensions.positions;
+    const int64_t positions = make_task(resolved_experiment)->info().dimensions.positions;
     const auto attention = ops::cuda::choose_attention(model.block, model.width, positions, compute);
     machine["attention"] = std::array{"kernel", "definition", "libtorch"}.at(static_cast<size_t>(attention));
   }
   return machine;
 }
 
-void warn_of_differences(const Run& run, const Experiment& settled_experiment, c10::Device device, const Warn& warn) {
+void warn_of_differences(const Run& run, const Experiment& resolved_experiment, c10::Device device, const Warn& warn) {
   Json record = run.record();
   record.emplace("ranks", 1);  // unless it is there
-  const Json machine = describe_machine(settled_experiment, device);
+  const Json machine = describe_machine(resolved_experiment, device);
   for (const auto& [key, value] : machine.items()) {
     if (record.value(key, Json()) == value) continue;
     warn(detail::concat(key, " was ", record.value(key, Json()), " and is now ", value,
@@ -67,16 +67,16 @@ void warn_of_differences(const Run& run, const Experiment& settled_experiment, c
 }
 
 Json new_record(const History& history, c10::Device device, const Json& first_weights) {
-  const Experiment& settled_experiment = history.back().experiment;
+  const Experiment& resolved_experiment = history.back().experiment;
   Json record = {{"format_version", run_folder::format_version}};
-  record.update(describe_machine(settled_experiment, device));
+  record.update(describe_machine(resolved_experiment, device));
   record["parent"] = nullptr;
   record["first_weights"] = first_weights;
   record["floors"] = Json::array();
-  for (const auto& [name, metric, value] : make_task(settled_experiment)->info().floors) {
+  for (const auto& [name, metric, value] : make_task(resolved_experiment)->info().floors) {
     record["floors"].push_back({{"name", name}, {"metric", metric}, {"value", value}});
   }
-  for (const Stretch& stretch : history) record["stretches"].push_back(to_json(stretch));
+  for (const Segment& segment : history) record["stretches"].push_back(to_json(segment));
   return record;
 }
 

@@ -106,8 +106,8 @@ Experiment Run::experiment() const {
   Experiment experiment = naming(folder_ / run_folder::config, [&] { return parse_experiment(given, {}, registry_); });
   if (!stored.at("stretches").empty() && stored.at("stretches").back().at("config") == given) return experiment;
   std::string difference = "run.json has no config";
-  for (const Json& stretch : stored.at("stretches")) {
-    Experiment trained = parse_experiment(stretch.at("config"), {}, registry_);
+  for (const Json& segment : stored.at("stretches")) {
+    Experiment trained = parse_experiment(segment.at("config"), {}, registry_);
     trained.drops = experiment.drops;
     trained.threads = experiment.threads;
     difference = first_difference(trained, "in run.json", experiment, "here");
@@ -134,8 +134,8 @@ Batch Run::batch_at(int64_t step) const {
   }
   const Json stored = record();
   Json config;
-  for (const Json& stretch : stored.at("stretches")) {
-    if (stretch.at("from_step") <= step) config = stretch.at("config");
+  for (const Json& segment : stored.at("stretches")) {
+    if (segment.at("from_step") <= step) config = segment.at("config");
   }
   const Experiment then = parse_experiment(config, {}, registry_);
   return training_batch(*make_task(then), then.data_seed.value_or(then.seed), step, then.train.batch_size);

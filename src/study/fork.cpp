@@ -8,7 +8,7 @@
 #include "run/record.hpp"
 #include "run/start.hpp"
 #include "study/fork_plan.hpp"
-#include "train/course.hpp"
+#include "train/segmented_trainer.hpp"
 
 namespace abrupt {
 namespace fs = std::filesystem;
@@ -29,14 +29,14 @@ void copy_past(const Run& parent, int64_t step, KeepOptimizer keep, const fs::pa
 }
 
 /// The parent at `step`, if its checkpoint there lacks optimizer state that the fork needs.
-std::optional<Course> replay_if_thinned(const Run& parent, int64_t step, const History& history,
-                                        const Monitor& monitor) {
-  const std::optional<Tally> foothold = last_foothold(parent, history, step, {});
-  if (foothold && foothold->step == step) return std::nullopt;
+std::optional<SegmentedTrainer> replay_if_thinned(const Run& parent, int64_t step, const History& history,
+                                                  const Monitor& monitor) {
+  const std::optional<Counters> resume_point = last_resume_point(parent, history, step, {});
+  if (resume_point && resume_point->step == step) return std::nullopt;
   Checkpoint(parent.folder(), step).verify(Checkpoint::Part::weights);
-  Course course = Course::restored(parent, history, recorded_device(parent, {}), foothold);
-  if (!course.replay(parent, step, monitor)) return std::nullopt;  // `resume` will do it
-  return course;
+  SegmentedTrainer training = SegmentedTrainer::restored(parent, history, recorded_device(parent, {}), resume_point);
+  if (!training.replay(parent, step, monitor)) return std::nullopt;  // `resume` will do it
+  return training;
 }
 
 Run start_fork(const Run& parent, int64_t step, const Overrides& overrides, const fs::path& folder,
@@ -51,7 +51,7 @@ Run start_fork(const Run& parent, int64_t step, const Overrides& overrides, cons
   if (experiment.train.steps == step) {
     warn(detail::concat("the fork ends where it starts, at step ", step, "; set train.steps to train it further"));
   }
-  std::optional<Course> replayed = replay_if_thinned(parent, step, plan.history, monitor);
+  std::optional<SegmentedTrainer> replayed = replay_if_thinned(parent, step, plan.history, monitor);
 
   create_folder(folder);
   const FolderLock lock(folder);

@@ -84,9 +84,9 @@ History forked_history(const Run& parent, int64_t step, const Overrides& overrid
 
   History history = past;
   for (auto [from_step, experiment] : past) {
-    if (from_step < stretch_from(past, step).from_step || from_step > last_step) continue;
+    if (from_step < segment_from(past, step).from_step || from_step > last_step) continue;
     if (from_step == past.back().from_step) experiment.drops = drops;
-    add_stretch(history, {std::max(from_step, step), changed(experiment, overrides)});
+    add_segment(history, {std::max(from_step, step), changed(experiment, overrides)});
   }
   return history;
 }
@@ -99,7 +99,7 @@ ForkPlan plan_fork(const Run& parent, int64_t step, const Overrides& overrides, 
       sets(overrides, "device=") ? find_device(history.back().experiment.device) : recorded_device(parent, warn);
   for (auto& [from_step, experiment] : history) {
     if (from_step < step) continue;
-    experiment = settled(experiment, device);
+    experiment = resolved(experiment, device);
     check_memory(experiment, device);
   }
   return {history, device};
@@ -115,12 +115,12 @@ void require_same_fork(const Run& run, int64_t step, const History& planned) {
   if (shared_steps(run) != step) {
     throw InputError(run.folder(), " holds a fork from step ", shared_steps(run), ", not from step ", step);
   }
-  const Json& stretches = record.at("stretches");
+  const Json& segments = record.at("stretches");
   for (size_t i = 0; i < planned.size(); ++i) {
-    if (i == stretches.size() || stretches[i].at("from_step") != planned[i].from_step) {
+    if (i == segments.size() || segments[i].at("from_step") != planned[i].from_step) {
       throw InputError(run.folder(), " holds a fork of another run");
     }
-    const Experiment stored = parse_experiment(stretches[i].at("config"), {}, run.registry());
+    const Experiment stored = parse_experiment(segments[i].at("config"), {}, run.registry());
     const std::string difference = first_difference(stored, "there", planned[i].experiment, "here");
     if (!difference.empty()) throw InputError(run.folder(), " holds a fork of another config: ", difference);
   }

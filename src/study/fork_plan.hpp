@@ -5,7 +5,7 @@
 namespace abrupt {
 
 struct ForkPlan {
-  /// The parent's, with the overrides in each stretch from the fork's step on. The last is the fork's config.
+  /// The parent's, with the overrides in each segment from the fork's step on. The last is the fork's config.
   History history;
   c10::Device device;
 };

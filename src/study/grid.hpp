@@ -5,7 +5,7 @@
 
 #include "abrupt/run/run.hpp"
 #include "abrupt/study/sweep.hpp"
-#include "experiment/draft.hpp"
+#include "experiment/raw_config.hpp"
 #include "study/cell.hpp"
 
 namespace abrupt {
@@ -31,7 +31,7 @@ class Grid {
   /// Where the runs start, if they are forks.
   const std::optional<Origin>& origin() const { return origin_; }
   /// With the sweep's overrides. For forks, the parent's config.
-  const Draft& base() const { return base_; }
+  const RawConfig& base() const { return base_; }
   /// What makes the cell of the base.
   Overrides changes(const Cell& cell) const;
 
@@ -40,7 +40,7 @@ class Grid {
   void add_cells(const std::string& case_name, const Json& grid, const std::vector<uint64_t>& seeds);
 
   std::optional<Origin> origin_;
-  Draft base_;
+  RawConfig base_;
   std::map<std::string, Json> cases_;  ///< a value for each `path.to.key`
   std::vector<Cell> cells_;
   size_t bytes_ = 0;  ///< of the cells' values

@@ -2,11 +2,11 @@
 
 #include "core/device.hpp"
 #include "core/names.hpp"
-#include "study/crew.hpp"
+#include "study/cell_runs.hpp"
 #include "study/grid.hpp"
 #include "study/placement.hpp"
-#include "study/recipe.hpp"
 #include "study/rows.hpp"
+#include "study/worker_pool.hpp"
 
 namespace abrupt {
 namespace fs = std::filesystem;
@@ -16,7 +16,7 @@ constexpr int64_t most_jobs = 1024;
 
 struct Plan {
   std::vector<Cell> cells;  ///< each with its seeds
-  Demand demand{};
+  Resources resources{};
 };
 
 /// Empty if it was stopped. A worker does the checking, since even counting the GPUs would spoil them for later ones.
@@ -37,9 +37,9 @@ std::optional<Plan> check(const Grid& grid, const Registry& registry, const fs::
       facts = cell.name().empty() ? answer() : naming("in the cell " + cell.name(), answer);
     }
     if (cell.seeds.empty()) cell.seeds.push_back(facts->at("seed"));
-    plan.demand.threads = std::max<int64_t>(plan.demand.threads, facts->at("threads"));
-    plan.demand.gpus = std::max<int64_t>(plan.demand.gpus, facts->at("gpus"));
-    plan.demand.names_gpu |= facts->at("names_gpu").get<bool>();
+    plan.resources.threads = std::max<int64_t>(plan.resources.threads, facts->at("threads"));
+    plan.resources.gpus = std::max<int64_t>(plan.resources.gpus, facts->at("gpus"));
+    plan.resources.names_gpu |= facts->at("names_gpu").get<bool>();
   }
   return plan;
 }
@@ -76,19 +76,19 @@ Study sweep(const Sweep& sweep, const fs::path& folder, const SweepOptions& opti
   study_folder::write_cells(folder, cells);
 
   const Rank rank = this_rank();
-  const int64_t jobs = options.jobs.value_or(default_jobs(plan->demand, rank, available_cores()));
+  const int64_t jobs = options.jobs.value_or(default_jobs(plan->resources, rank, available_cores()));
   bool is_placed = false;  // each worker has its own copy
   const auto train_one = [&](const Trial& trial, int64_t job, const Monitor& monitor) -> std::string {
     if (!std::exchange(is_placed, true)) {
       constexpr const char* variable = "CUDA_VISIBLE_DEVICES";
-      if (const auto gpu = gpu_of_job(job, jobs, plan->demand, rank, std::getenv(variable)))
+      if (const auto gpu = gpu_of_job(job, jobs, plan->resources, rank, std::getenv(variable)))
         setenv(variable, gpu->c_str(), 1);
     }
     const Run run = train_trial(grid, cells[trial.cell], trial.seed, sweep.registry, folder / trial.name, monitor);
     return run.summary().at("status");
   };
   const bool is_first = rank.global == 0 || options.index;
-  const std::vector<const Trial*> trained = Crew(folder, given, jobs, is_first, train_one, options).work();
+  const std::vector<const Trial*> trained = WorkerPool(folder, given, jobs, is_first, train_one, options).work();
 
   const auto is_left = [&](const Trial& trial) {
     const std::string status = study_folder::status_of(folder, trial.name);

@@ -3,7 +3,7 @@
 #include "abrupt/study/fork.hpp"
 #include "io/files.hpp"
 #include "run/record.hpp"
-#include "train/course.hpp"
+#include "train/segmented_trainer.hpp"
 
 namespace abrupt {
 namespace {
@@ -48,20 +48,21 @@ ZoomSummary zoom(const Run& run, std::optional<int64_t> every, const Monitor& mo
   const Experiment& experiment = history.back().experiment;
   const c10::Device device = recorded_device(run, warn);
   warn_of_differences(run, experiment, device, warn);
-  Course course = Course::restored(run, history, device, last_foothold(run, history, *missing.begin(), {}));
+  SegmentedTrainer training =
+      SegmentedTrainer::restored(run, history, device, last_resume_point(run, history, *missing.begin(), {}));
   const int64_t last_step = run.checkpoint_after(*missing.rbegin());
 
   const Staged aside(run.folder() / "zoom");  // never committed: its checkpoints move out one by one
   std::vector<int64_t> unproven;
-  for (;; course.repeat_step()) {
-    const int64_t step = course.step();
+  for (;; training.repeat_step()) {
+    const int64_t step = training.step();
     if (missing.erase(step) > 0) {
       const Checkpoint checkpoint(aside.path(), step);
-      course.trainer().save(checkpoint);
+      training.trainer().save(checkpoint);
       if (experiment.train.keep_optimizer == KeepOptimizer::last) checkpoint.remove_optimizer();
       unproven.push_back(step);
     } else if (const Checkpoint known(run.folder(), step); known.is_whole(Checkpoint::Part::weights)) {
-      if (!known.holds(weights_of(course.trainer().model()))) {
+      if (!known.holds(weights_of(training.trainer().model()))) {
         throw Error("the replay does not meet the checkpoint of step ", step,
                     ", so its own are not kept; it needs the build and machine that trained ", run.folder());
       }

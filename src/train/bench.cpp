@@ -13,7 +13,7 @@ Json bench(const Experiment& experiment, int64_t steps) {
   if (steps < 1) throw InputError("a benchmark needs at least 1 step, not ", steps);
   to_json(experiment);  // which checks it
   const c10::Device device = find_device(experiment.device);
-  const Experiment chosen = settled(experiment, device);
+  const Experiment chosen = resolved(experiment, device);
   Trainer trainer(chosen, device);
   for (int i = 0; i < warm_up_steps; ++i) trainer.take_step();
   trainer.settle();

@@ -30,7 +30,7 @@ void Trainer::lead() {
   copy_number_ = ++copies;
   ranks_->broadcast(to_text({{"config", to_json(experiment_)},
                              {"device", model_.compute().device.str()},
-                             {"step", tally_.step},
+                             {"step", counters_.step},
                              {"starts", starts_}}));
   share_tensors();
 }
@@ -43,7 +43,7 @@ void Trainer::follow(Ranks& ranks, const Registry& registry) {
       const c10::Device device = ranks.own_device(original.at("device").get<std::string>());
       const Fill unfilled = [](Transformer&) {};
       copy.emplace(parse_experiment(original.at("config"), {}, registry), device, unfilled,
-                   Tally{.step = original.at("step")}, original.at("starts").get<RuleStarts>());
+                   Counters{.step = original.at("step")}, original.at("starts").get<RuleStarts>());
       copy->share_tensors();
     }
     if (!copy) throw Error("the first rank takes a step with a trainer that it has not shared");

@@ -5,7 +5,7 @@
 #include "abrupt/model/hugging_face.hpp"
 #include "core/device.hpp"
 #include "core/names.hpp"
-#include "experiment/draft.hpp"
+#include "experiment/raw_config.hpp"
 #include "io/files.hpp"
 #include "io/json_files.hpp"
 #include "model/hugging_face_config.hpp"
@@ -25,22 +25,22 @@ namespace {
 constexpr int64_t usual_sequence_length = 256;
 
 /// The user's config, or one for fine-tuning, with the overrides.
-Draft users_draft(const ImportOptions& options) {
+RawConfig users_config(const ImportOptions& options) {
   const Json fine_tuning = {{"task", {{"type", "text"}}},
                             {"optimizer", {{"type", "adam"}, {"learning_rate", 2e-5}}},
                             {"train", {{"steps", 1000}, {"batch_size", 8}, {"eval_size", 64}}}};
   const Json config = options.config.empty() ? fine_tuning : read_json(options.config);
-  Draft draft = naming(options.config, [&] { return Draft(config, options.config.parent_path()); });
+  RawConfig raw = naming(options.config, [&] { return RawConfig(config, options.config.parent_path()); });
   for (const std::string key : {"task", "optimizer"}) {
-    if (!draft.json().contains(key)) draft.set({key + "=" + to_text(fine_tuning.at(key))});
+    if (!raw.json().contains(key)) raw.set({key + "=" + to_text(fine_tuning.at(key))});
   }
   for (const std::string& change : options.overrides) {
     if (change.starts_with("model.") || change.starts_with("model=")) {
       throw InputError("cannot set ", change, ": the imported folder supplies the model");
     }
   }
-  draft.set(options.overrides);
-  return draft;
+  raw.set(options.overrides);
+  return raw;
 }
 
 /// What the task `text` must know of the model, as far as the user has not said it.
@@ -62,21 +62,21 @@ Overrides fit_text(const Json& task, const fs::path& source, const HuggingFaceCo
 /// The user's experiment with the folder's model, and the number of that model's outputs.
 std::pair<Experiment, int64_t> experiment_for(const fs::path& source, const HuggingFaceConfig& config,
                                               const ImportOptions& options, const Warn& warn) {
-  Draft draft = users_draft(options);
-  if (draft.json().contains("model")) {
+  RawConfig raw = users_config(options);
+  if (raw.json().contains("model")) {
     warn(detail::concat("the key model of ", options.config, " is not used: ", source, " supplies the model"));
   }
-  const Json task = draft.json().at("task");
+  const Json task = raw.json().at("task");
   const bool is_text = task.contains("type") && task["type"] == "text";
-  if (is_text) draft.set(fit_text(task, source, config, warn));
+  if (is_text) raw.set(fit_text(task, source, config, warn));
 
   // On a text, a classifier of anything but tokens is one more head that is not used.
   const bool classifies = config.labels && (!is_text || config.labels == config.vocabulary);
   Json model = config.model;
   if (classifies) model.update({{"tied_readout", false}, {"readout_transform", false}, {"readout_bias", true}});
-  draft.set({"model=" + to_text(model)});
+  raw.set({"model=" + to_text(model)});
   try {
-    return {parse_draft(draft, options.registry), classifies ? config.labels.value_or(0) : config.vocabulary};
+    return {parse_raw_config(raw, options.registry), classifies ? config.labels.value_or(0) : config.vocabulary};
   } catch (const InputError& error) {
     const bool of_model = std::string_view(error.what()).starts_with("model.");
     if (!of_model && options.config.empty()) throw;
@@ -121,7 +121,7 @@ Run import_hugging_face(const fs::path& source, const fs::path& folder, const Im
   imported->check(given.model, dimensions, config.language_model || outputs == config.labels, warn);
 
   const c10::Device device = find_device(given.device);
-  const Experiment experiment = settled(given, device);
+  const Experiment experiment = resolved(given, device);
   check_weights_fit(experiment, dimensions, source);
   if (has_data(experiment)) check_memory(experiment, device);
   warn("dropout is off" + (config.dropouts.empty() ? "" : ", although the model has " + listing(config.dropouts)));

@@ -29,24 +29,24 @@ class Saver {
   std::vector<int64_t> unthinned_;
 };
 
-void advance(Course& course, const Run& run, int64_t last_step, const Monitor& monitor) {
+void advance(SegmentedTrainer& training, const Run& run, int64_t last_step, const Monitor& monitor) {
   // A row is on the disk before its step's checkpoint, so a restored step has its scheduled row already. One that only
   // marked a stop is taken back: the rows come out as those of a run left alone.
-  const int64_t restored = course.step() > 0 ? course.step() : -1;
-  const int64_t first_new_row = course.row_is_due() && restored > 0 ? restored + 1 : course.step();
+  const int64_t restored = training.step() > 0 ? training.step() : -1;
+  const int64_t first_new_row = training.row_is_due() && restored > 0 ? restored + 1 : training.step();
   MetricsLog log(run.folder(), first_new_row);
-  Saver saver(run, course.history().back().experiment.train.keep_optimizer);
+  Saver saver(run, training.history().back().experiment.train.keep_optimizer);
   write_summary(run, "running");
 
-  for (;; course.take_step()) {
-    Trainer& trainer = course.trainer();
+  for (;; training.take_step()) {
+    Trainer& trainer = training.trainer();
     const int64_t step = trainer.step();
     const bool stopping = step == last_step || (monitor.should_stop && monitor.should_stop());
-    if (step >= first_new_row && (stopping || course.row_is_due())) {
+    if (step >= first_new_row && (stopping || training.row_is_due())) {
       log.append(trainer.evaluate());
-      if (course.row_is_due()) trainer.restart_train_loss();
+      if (training.row_is_due()) trainer.restart_train_loss();
     }
-    if (step != restored && (stopping || course.checkpoint_is_due())) {
+    if (step != restored && (stopping || training.checkpoint_is_due())) {
       log.sync();
       saver.save(trainer);
       record_memory(run, trainer.memory());
@@ -66,9 +66,9 @@ void write_summary(const Run& run, const std::string& status, const Json& more) 
   write_json(run.folder() / run_folder::summary, summary);
 }
 
-void run_loop(Course& course, const Run& run, int64_t last_step, const Monitor& monitor) {
+void run_loop(SegmentedTrainer& training, const Run& run, int64_t last_step, const Monitor& monitor) {
   try {
-    advance(course, run, last_step, monitor);
+    advance(training, run, last_step, monitor);
   } catch (const Divergence& divergence) {
     write_summary(run, "diverged", {{"diverged_at", divergence.step}});
     return;
@@ -80,7 +80,7 @@ void run_loop(Course& course, const Run& run, int64_t last_step, const Monitor& 
     }
     throw;
   }
-  write_summary(run, course.step() == course.history().back().experiment.train.steps ? "finished" : "interrupted");
+  write_summary(run, training.step() == training.history().back().experiment.train.steps ? "finished" : "interrupted");
 }
 
 }  // namespace abrupt

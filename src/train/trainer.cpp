@@ -58,21 +58,21 @@ size_t bytes_of(const NamedTensors& tensors) {
 
 }  // namespace
 
-Trainer::Trainer(const Experiment& settled_experiment, c10::Device device, const Fill& fill, const Tally& tally,
-                 RuleStarts starts, const Inheritance& inheritance)
-    : experiment_(settled_experiment),
+Trainer::Trainer(const Experiment& resolved_experiment, c10::Device device, const Fill& fill, const Counters& counters,
+                 RuleStarts starts, const CarriedState& carried)
+    : experiment_(resolved_experiment),
       ranks_(Ranks::joined()),
       starts_(std::move(starts)),
       threads_(training_threads(experiment_)),
       task_(make_task(experiment_)),
       optimizer_(make_optimizer(experiment_)),
-      model_(inheritance.model ? *inheritance.model : first_model(experiment_, *task_, device, fill)),
+      model_(carried.model ? *carried.model : first_model(experiment_, *task_, device, fill)),
       plan_(plan_step(experiment_, device)),
-      tally_(tally) {
+      counters_(counters) {
   if (ranks_ != nullptr && ranks_->index() == 0) ranks_->require_devices(device);
   for (const Parameter& parameter : model_.parameters()) {
     parameter.value.requires_grad_(false);
-    if (!is_frozen(parameter, experiment_.train)) optimizer_.add(parameter, starts_[parameter.name], inheritance.state);
+    if (!is_frozen(parameter, experiment_.train)) optimizer_.add(parameter, starts_[parameter.name], carried.state);
   }
   state_names_ = keys_of(optimizer_.state());
   evaluated_.emplace_back("", evaluation_data(experiment_));
@@ -88,7 +88,7 @@ Hooks Trainer::hooks() const { return to_hooks(experiment_.train.interventions, 
 
 Batch Trainer::next_batch() const {
   const uint64_t seed = experiment_.data_seed.value_or(experiment_.seed);
-  return training_batch(*task_, seed, tally_.step, experiment_.train.batch_size);
+  return training_batch(*task_, seed, counters_.step, experiment_.train.batch_size);
 }
 
 at::Tensor Trainer::differentiate(const Batch& batch) {
@@ -117,7 +117,7 @@ void Trainer::update(size_t first, size_t end) {
   }
   const Tf32Scope tf32(false);  // also in the midst of a backward pass
   const TrainOptions& train = experiment_.train;
-  optimizer_.step(tally_.step, rate_factor(train.schedule, tally_.step, train.steps), train.clip_norm,
+  optimizer_.step(counters_.step, rate_factor(train.schedule, counters_.step, train.steps), train.clip_norm,
                   experiment_.kernels, first, end);
 }
 
@@ -134,16 +134,16 @@ at::Tensor Trainer::learn_from(const Batch& batch) {
   at::Tensor loss = differentiate(batch);
   update(0, end);
   if (ranks_ != nullptr) ranks_->sum({&loss, 1});
-  ++tally_.step;
+  ++counters_.step;
   return loss;
 }
 
 void Trainer::take_step() {
   if (ranks_ != nullptr) lead();
   {
-    const Stopwatch watch(tally_.seconds);
+    const Stopwatch watch(counters_.seconds);
     const Batch batch = next_batch();
-    if (batch.weights.defined() && !batch.weights.any().item<bool>()) targetless_steps_.insert(tally_.step);
+    if (batch.weights.defined() && !batch.weights.any().item<bool>()) targetless_steps_.insert(counters_.step);
     unsettled_losses_.push_back(learn_from(batch));
   }
   if (model_.compute().device.is_cpu() || unsettled_losses_.size() >= 1000) settle();
@@ -160,39 +160,40 @@ Json Trainer::memory() const {
 
 void Trainer::settle() {
   if (unsettled_losses_.empty()) return;
-  const Stopwatch watch(tally_.seconds);
+  const Stopwatch watch(counters_.seconds);
   const at::Tensor losses = at::stack(std::exchange(unsettled_losses_, {})).cpu();
-  int64_t step = tally_.step - losses.numel();
+  int64_t step = counters_.step - losses.numel();
   for (const float loss : std::span(losses.const_data_ptr<float>(), losses.numel())) {
     if (!std::isfinite(loss)) throw Divergence(step);
     if (targetless_steps_.erase(step++) > 0) continue;
-    tally_.loss_sum += loss;
-    ++tally_.loss_count;
+    counters_.loss_sum += loss;
+    ++counters_.loss_count;
   }
 }
 
 Json Trainer::evaluate() {
   settle();
-  Json row = {{"step", tally_.step}, {"seconds", tally_.seconds}};
+  Json row = {{"step", counters_.step}, {"seconds", counters_.seconds}};
   for (const auto& [prefix, batch] : evaluated_) {
     const Json metrics =
         abrupt::evaluate(model_, batch, experiment_.train.interventions, evaluated_.front().second.tokens);
     if (const Json& loss = metrics.at("loss"); loss.is_number() && !std::isfinite(loss.get<double>())) {
-      throw Divergence(tally_.step);
+      throw Divergence(counters_.step);
     }
     for (const auto& [name, value] : metrics.items()) row[prefix + name] = value;
   }
   const TrainOptions& train = experiment_.train;
-  row["train_loss"] = tally_.loss_count > 0 ? Json(tally_.loss_sum / static_cast<double>(tally_.loss_count)) : Json();
-  row["learning_rate"] = optimizer_.learning_rate() * rate_factor(train.schedule, tally_.step, train.steps);
+  row["train_loss"] =
+      counters_.loss_count > 0 ? Json(counters_.loss_sum / static_cast<double>(counters_.loss_count)) : Json();
+  row["learning_rate"] = optimizer_.learning_rate() * rate_factor(train.schedule, counters_.step, train.steps);
   for (const Callback& callback : experiment_.registry.callbacks) callback(model_, row);
   return row;
 }
 
 void Trainer::restart_train_loss() {
   settle();
-  tally_.loss_sum = 0;
-  tally_.loss_count = 0;
+  counters_.loss_sum = 0;
+  counters_.loss_count = 0;
 }
 
 void Trainer::save(const Checkpoint& checkpoint) {
@@ -203,13 +204,13 @@ void Trainer::save(const Checkpoint& checkpoint) {
   };
   if (!std::ranges::all_of(model_.parameters(), is_finite, &Parameter::value) ||
       !std::ranges::all_of(passes_over(next_batch(), plan_.pass_size), has_finite_loss)) {
-    throw Divergence(tally_.step);
+    throw Divergence(counters_.step);
   }
   const NamedTensors state = optimizer_.state();
   if (keys_of(state) != state_names_) {
     throw Error("the update rule keeps other tensors than its initial_state names, so the run could not resume");
   }
-  checkpoint.write(tally_, weights_of(model_), state);
+  checkpoint.write(counters_, weights_of(model_), state);
 }
 
 }  // namespace abrupt

@@ -25,7 +25,7 @@ struct Divergence : Error {
 };
 
 /// The tensors that a trainer leaves to the next, so that none need be copied.
-struct Inheritance {
+struct CarriedState {
   std::optional<Transformer> model{};  ///< one that the next experiment would make too
   NamedTensors state{};
 };
@@ -39,18 +39,18 @@ class Trainer {
   /// By the name of a parameter, the step from which its rule counts its updates; 0 for any other.
   using RuleStarts = std::map<std::string, int64_t>;
 
-  /// At the step of `tally`. Weights that it does not inherit come from `fill`, or without one from the experiment's
+  /// At the step of `counters`. Weights that it does not inherit come from `fill`, or without one from the experiment's
   /// seed; such state is fresh. Refuses an experiment that is too large for the device's memory.
-  Trainer(const Experiment& settled_experiment, c10::Device device, const Fill& fill = {}, const Tally& tally = {},
-          RuleStarts starts = {}, const Inheritance& inheritance = {});
+  Trainer(const Experiment& resolved_experiment, c10::Device device, const Fill& fill = {},
+          const Counters& counters = {}, RuleStarts starts = {}, const CarriedState& carried = {});
 
   /// What any rank but the first does: takes the first one's steps with it, until it has no more.
   static void follow(Ranks& ranks, const Registry& registry);
 
   void take_step();
-  int64_t step() const { return tally_.step; }
+  int64_t step() const { return counters_.step; }
   /// As of the last `settle`.
-  const Tally& tally() const { return tally_; }
+  const Counters& counters() const { return counters_; }
   const Experiment& experiment() const { return experiment_; }
   const Transformer& model() const { return model_; }
   const Optimizer& optimizer() const { return optimizer_; }
@@ -66,7 +66,7 @@ class Trainer {
   /// Refuses to save weights that the next step would diverge on.
   void save(const Checkpoint& checkpoint);
 
-  /// Waits for the steps taken so far, and adds their losses to the tally.
+  /// Waits for the steps taken so far, and adds their losses to the counters.
   void settle();
 
  private:
@@ -96,7 +96,7 @@ class Trainer {
   std::vector<std::string> state_names_;
   std::vector<std::pair<std::string, Batch>> evaluated_;  // by the prefix of their metrics
   at::Tensor mean_sample_;  // the tokens over which an intervention takes its means in training
-  Tally tally_;
+  Counters counters_;
   std::vector<at::Tensor> unsettled_losses_;  // on a GPU, reading each at once would stall it
   std::set<int64_t> targetless_steps_;        // of those, the ones whose batch gave no target any weight
 };

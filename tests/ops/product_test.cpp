@@ -24,7 +24,7 @@ class TunedProduct : public test::OnEachInstructionSet {
 
 INSTANTIATE_TEST_SUITE_P(, TunedProduct, testing::ValuesIn(cpu::supported_kernels()), test::instruction_set_name);
 
-TEST_P(TunedProduct, MatchesLibTorchOnRandomShapesWithTheSameBitsForAnyTeam) {
+TEST_P(TunedProduct, MatchesLibTorchOnRandomShapesWithTheSameBitsForAnyThreads) {
   at::set_num_threads(3);
   for (int trial = 0; trial < 110; ++trial) {
     const int64_t limit = trial < 30 ? 4 : trial < 100 ? 90 : 600;
@@ -32,9 +32,9 @@ TEST_P(TunedProduct, MatchesLibTorchOnRandomShapesWithTheSameBitsForAnyTeam) {
     SCOPED_TRACE(detail::concat(rows, " × ", depth, " × ", columns));
     const auto left = operand(rows, depth), right = operand(depth, columns);
     const auto bias = normal({columns}), addend = normal({rows, columns});
-    const auto product = [&](cpu::Team team) {
+    const auto product = [&](cpu::ThreadGroup threads) {
       auto output = addend.clone();
-      cpu::multiply(team, view_of(output), view_of(left), {view_of(right)}, floats(bias), view_of(output));
+      cpu::multiply(threads, view_of(output), view_of(left), {view_of(right)}, floats(bias), view_of(output));
       return output;
     };
     const auto alone = product({1});
@@ -44,7 +44,7 @@ TEST_P(TunedProduct, MatchesLibTorchOnRandomShapesWithTheSameBitsForAnyTeam) {
   }
 }
 
-TEST_P(TunedProduct, InBf16IsTheFp32ProductOfRoundedOperandsWithTheSameBitsForAnyTeamOrPacking) {
+TEST_P(TunedProduct, InBf16IsTheFp32ProductOfRoundedOperandsWithTheSameBitsForAnyThreadsOrPacking) {
   if (!cpu::has_bf16_kernels()) GTEST_SKIP() << "no bf16 products here";
   at::set_num_threads(3);
   const auto rounded = [](const at::Tensor& matrix) { return matrix.to(at::kBFloat16).to(at::kDouble); };
@@ -58,9 +58,9 @@ TEST_P(TunedProduct, InBf16IsTheFp32ProductOfRoundedOperandsWithTheSameBitsForAn
     const auto left = operand(rows, depth), right = operand(depth, columns);
     const auto bias = normal({columns}), addend = normal({rows, columns});
     std::vector<float> scratch(pairs_of(left) + pairs_of(right), NAN), panels(cpu::packed_size(view_of(right)), NAN);
-    const auto product = [&](cpu::Team team, const cpu::Operand& factor) {
+    const auto product = [&](cpu::ThreadGroup threads, const cpu::Operand& factor) {
       auto output = addend.clone();
-      cpu::multiply_in_bf16(team, scratch.data(), view_of(output), view_of(left), factor, floats(bias),
+      cpu::multiply_in_bf16(threads, scratch.data(), view_of(output), view_of(left), factor, floats(bias),
                             view_of(output));
       return output;
     };

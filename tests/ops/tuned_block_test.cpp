@@ -110,7 +110,7 @@ TEST_P(TunedBlock, MatchesItsDefinitionOnLongSequences) {
   for (const bool causal : {false, true}) {
     expect_matches_definition(make({1, 203, 2, 19, 40}, {.causal = causal}));
     expect_matches_definition(make({2, 128, 1, 70, 9}, {.causal = causal}));
-    expect_matches_definition(make({3, 700, 1, 12, 9}, {.causal = causal}));  // more than one chunk for a team
+    expect_matches_definition(make({3, 700, 1, 12, 9}, {.causal = causal}));  // more than one chunk for a thread group
   }
 }
 

@@ -18,9 +18,9 @@ std::map<std::string, Experiment> shipped(const std::string& folder, const Overr
     if (entry.is_directory()) continue;
     const Grid grid(load_sweep(entry.path(), overrides));
     for (const Cell& cell : grid.cells()) {
-      Draft draft = grid.base();
-      draft.set(grid.changes(cell));
-      all.emplace(entry.path().string() + " " + cell.name(), parse_draft(draft, {}));
+      RawConfig raw = grid.base();
+      raw.set(grid.changes(cell));
+      all.emplace(entry.path().string() + " " + cell.name(), parse_raw_config(raw, {}));
     }
   }
   return all;
@@ -35,7 +35,7 @@ TEST_P(ShippedConfigs, EachOfThePapersExperimentsTakesAStep) {
     for (auto [name, experiment] : experiments) {
       SCOPED_TRACE(name);
       experiment.train.batch_size = experiment.train.eval_size = 2;
-      Trainer trainer(settled(experiment, device()), device());
+      Trainer trainer(resolved(experiment, device()), device());
       const Json before = trainer.evaluate();
       trainer.take_step();
       const Json after = trainer.evaluate();
@@ -58,7 +58,7 @@ TEST_P(ShippedConfigs, EachLanguageModelTakesAStepOnceItIsNarrowed) {
     experiment.model.mlp_width = experiment.model.width = 2 * experiment.model.block.heads;
     experiment.model.layers = experiment.train.batch_size = experiment.train.eval_size = 1;
     experiment.task["sequence_length"] = 8;
-    Trainer trainer(settled(experiment, device()), device());
+    Trainer trainer(resolved(experiment, device()), device());
     trainer.take_step();
     const double guess = std::log(experiment.task.at("vocabulary").get<double>());
     EXPECT_NEAR(trainer.evaluate().at("train_loss"), guess, 0.5);

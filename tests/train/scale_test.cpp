@@ -7,7 +7,7 @@
 #include "support/runs.hpp"
 #include "support/scratch.hpp"
 #include "support/tensors.hpp"
-#include "train/course.hpp"
+#include "train/segmented_trainer.hpp"
 
 namespace abrupt {
 namespace {
@@ -47,7 +47,7 @@ Trained after_steps(const Experiment& experiment, int steps) {
   Trainer trainer(experiment, find_device(experiment.device));
   for (int step = 0; step < steps; ++step) trainer.take_step();
   trainer.settle();
-  return {weights_of(trainer.model()), trainer.memory(), trainer.tally().loss_sum};
+  return {weights_of(trainer.model()), trainer.memory(), trainer.counters().loss_sum};
 }
 
 TEST_P(Scale, EarlyUpdatesGiveTheBitsOfUpdatesAtTheEnd) {
@@ -183,18 +183,19 @@ TEST_P(Scale, AccumulatedGradientsAreThoseOfTheWholeBatch) {
 
 TEST_P(Scale, ANewStretchTakesOverTheWeightsAndTheStateWithoutACopy) {
   const Experiment first = tiny(device()), second = tiny(device(), {"optimizer.learning_rate=0.1"});
-  Course course({{0, first}, {1, second}}, find_device(first.device), {});
+  SegmentedTrainer training({{0, first}, {1, second}}, find_device(first.device), {});
   const auto addresses = [&] {
     std::vector<const void*> all;
-    for (const NamedTensors& tensors : {weights_of(course.trainer().model()), course.trainer().optimizer().state()}) {
+    for (const NamedTensors& tensors :
+         {weights_of(training.trainer().model()), training.trainer().optimizer().state()}) {
       for (const auto& [name, tensor] : tensors) all.push_back(tensor.const_data_ptr());
     }
     return all;
   };
-  course.take_step();
+  training.take_step();
   const std::vector<const void*> before = addresses();
-  course.take_step();
-  EXPECT_EQ(course.trainer().optimizer().learning_rate(), 0.1);
+  training.take_step();
+  EXPECT_EQ(training.trainer().optimizer().learning_rate(), 0.1);
   EXPECT_EQ(addresses(), before);
 }
 

@@ -15,7 +15,7 @@ constexpr int64_t small_block_floats = 1 << 20;
 /// For all such copies together.
 constexpr int64_t gradient_budget_floats = 16 << 20;
 constexpr int64_t worker_chunk_rows = 96;
-constexpr int64_t team_chunk_rows = 2048;
+constexpr int64_t shared_chunk_rows = 2048;
 
 int64_t weight_count(const Block& block) {
   return block.width() *
@@ -35,7 +35,7 @@ Buffer prepare_operands(Block& block, const Plan& plan, bool transposed) {
   }
   if (weight_count(block) > small_block_floats) return nullptr;
   Buffer memory = allocate(size);
-  Team{std::max(plan.workers.size, plan.team.size)}.split(maps, 1, [&](int64_t first, int64_t count) {
+  ThreadGroup{std::max(plan.workers.size, plan.threads.size)}.split(maps, 1, [&](int64_t first, int64_t count) {
     for (int64_t part = first; part < first + count; ++part) {
       const Matrix matrix = block.operands[part].matrix;
       float* panels = memory.get() + offsets[part];
@@ -71,7 +71,7 @@ void each_chunk(const Block& block, const Plan& plan, int64_t sequences, float* 
                 const Body& body) {
   const int64_t longest = longest_chunk(block, plan, sequences);
   const int64_t saved_floats = size_of<Saved>(block, longest);
-  const int64_t scratch_floats = size_of<Scratch>(block, longest, plan.team, backward);
+  const int64_t scratch_floats = size_of<Scratch>(block, longest, plan.threads, backward);
   const int64_t worker_floats = scratch_floats + (saved != nullptr ? 0 : saved_floats);
   const Buffer memory = allocate(plan.workers.size * worker_floats);
   plan.workers.run([&](int64_t worker) {
@@ -85,9 +85,9 @@ void each_chunk(const Block& block, const Plan& plan, int64_t sequences, float* 
       float* kept = saved != nullptr ? saved + index * saved_floats : own + scratch_floats;
       Upcoming upcoming = {saved_stream(block, rows, kept, saved_floats, backward)};
       Arena kept_arena(kept), scratch_arena(own);
-      const Chunk chunk = {block, plan.team, Saved(kept_arena, block, rows),
-                           Scratch(scratch_arena, block, rows, plan.team, backward),
-                           plan.team.size == 1 ? &upcoming : nullptr};
+      const Chunk chunk = {block, plan.threads, Saved(kept_arena, block, rows),
+                           Scratch(scratch_arena, block, rows, plan.threads, backward),
+                           plan.threads.size == 1 ? &upcoming : nullptr};
       body(worker, chunk, part.first * block.positions, rows);
     }
   });
@@ -106,14 +106,14 @@ void each_array(BlockData& gradients, const Body& body) {
 }  // namespace
 
 Plan plan_batch(const Block& block, int64_t sequences) {
-  const Team all = Team::for_work(sequences * block.positions * weight_count(block));
+  const ThreadGroup all = ThreadGroup::for_work(sequences * block.positions * weight_count(block));
   const bool by_sequence = weight_count(block) <= small_block_floats &&
                            weight_count(block) * all.size <= gradient_budget_floats && all.kept_busy_by(sequences);
-  const Team workers = by_sequence ? Team{std::min(all.size, sequences)} : Team{};
-  const int64_t rows = by_sequence ? worker_chunk_rows : team_chunk_rows;
+  const ThreadGroup workers = by_sequence ? ThreadGroup{std::min(all.size, sequences)} : ThreadGroup{};
+  const int64_t rows = by_sequence ? worker_chunk_rows : shared_chunk_rows;
   const int64_t chunk_sequences = std::max<int64_t>(1, (rows + block.positions / 2) / block.positions);
   const int64_t chunks = std::min(sequences, round_up(divide_up(sequences, chunk_sequences), workers.size));
-  return {chunks, workers, by_sequence ? Team{} : all};
+  return {chunks, workers, by_sequence ? ThreadGroup{} : all};
 }
 
 int64_t saved_size(const Block& block, const Plan& plan, int64_t sequences) {
@@ -142,7 +142,8 @@ void backward(Block block, const Plan& plan, const Matrix& input, float* saved, 
     Arena own(worker > 0 ? copies.row(worker - 1) : nullptr);
     each_array(sums[worker], [&](float*& array, int64_t size) {
       if (worker > 0) array = own.floats(size);
-      plan.team.split(size, cache_line, [&](int64_t first, int64_t count) { std::fill_n(array + first, count, 0.F); });
+      plan.threads.split(size, cache_line,
+                         [&](int64_t first, int64_t count) { std::fill_n(array + first, count, 0.F); });
     });
   });
 

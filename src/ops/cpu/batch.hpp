@@ -6,14 +6,14 @@
 
 namespace abrupt::ops::cpu {
 
-/// How a batch is cut into chunks and dealt to threads. One of the two teams has a single member.
+/// How a batch is cut into chunks and dealt to threads. One of the two thread groups has a single member.
 ///
 /// While a block's weights are small, each of `workers` takes its own sequences through the block, a chunk at a time,
-/// and sums its own weight gradients. Otherwise `team` shares each step of each chunk, and sums in one place.
+/// and sums its own weight gradients. Otherwise `threads` shares each step of each chunk, and sums in one place.
 struct Plan {
   int64_t chunks = 1;
-  Team workers;
-  Team team;
+  ThreadGroup workers;
+  ThreadGroup threads;
 };
 
 Plan plan_batch(const Block& block, int64_t sequences);

@@ -8,24 +8,24 @@ namespace abrupt::ops::cpu {
 namespace {
 
 /// From [rows, terms] to [rows, half as many]. A transposed view stays one.
-Matrix paired(Team team, const Matrix& matrix, Arena& arena) {
+Matrix paired(ThreadGroup threads, const Matrix& matrix, Arena& arena) {
   const int64_t pairs = divide_up(matrix.columns, 2);
   if (matrix.step == 1) {
     const Matrix result = arena.matrix(matrix.rows, pairs);
-    team.split(matrix.rows, 1, [&](int64_t first, int64_t count) {
+    threads.split(matrix.rows, 1, [&](int64_t first, int64_t count) {
       kernels().pair_columns(matrix.row_range(first, count), result.row_range(first, count));
     });
     return result;
   }
   const Matrix result = arena.matrix(pairs, matrix.rows);
-  team.split(matrix.columns, 2, [&](int64_t first, int64_t count) {
+  threads.split(matrix.columns, 2, [&](int64_t first, int64_t count) {
     kernels().pair_rows(matrix.transposed().row_range(first, count), result.row_range(first / 2, divide_up(count, 2)));
   });
   return result.transposed();
 }
 
-Operand paired_operand(Team team, const Matrix& matrix, Arena& arena) {
-  return {.matrix = paired(team, matrix.transposed(), arena).transposed(), .paired = true};
+Operand paired_operand(ThreadGroup threads, const Matrix& matrix, Arena& arena) {
+  return {.matrix = paired(threads, matrix.transposed(), arena).transposed(), .paired = true};
 }
 
 }  // namespace
@@ -44,11 +44,11 @@ Operand pack_in_bf16(const Matrix& matrix, float* panels) {
   return operand;
 }
 
-void multiply_in_bf16(Team team, float* scratch, const Matrix& output, const Matrix& left, const Operand& right,
-                      const float* bias, const Matrix& addend, Lookahead* lookahead) {
+void multiply_in_bf16(ThreadGroup threads, float* scratch, const Matrix& output, const Matrix& left,
+                      const Operand& right, const float* bias, const Matrix& addend, Lookahead* lookahead) {
   Arena arena(scratch);
-  const Operand right_pairs = right.paired ? right : paired_operand(team, right.matrix, arena);
-  multiply(team, output, paired(team, left, arena), right_pairs, bias, addend, lookahead);
+  const Operand right_pairs = right.paired ? right : paired_operand(threads, right.matrix, arena);
+  multiply(threads, output, paired(threads, left, arena), right_pairs, bias, addend, lookahead);
 }
 
 }  // namespace abrupt::ops::cpu

@@ -15,7 +15,8 @@ Operand pack_in_bf16(const Matrix& matrix, float* panels);
 
 /// `multiply`, with both operands rounded and sums in fp32. `scratch` takes the pairs of `left`, and those of `right`
 /// unless it comes from `pack_in_bf16`.
-void multiply_in_bf16(Team team, float* scratch, const Matrix& output, const Matrix& left, const Operand& right,
-                      const float* bias = nullptr, const Matrix& addend = {}, Lookahead* lookahead = nullptr);
+void multiply_in_bf16(ThreadGroup threads, float* scratch, const Matrix& output, const Matrix& left,
+                      const Operand& right, const float* bias = nullptr, const Matrix& addend = {},
+                      Lookahead* lookahead = nullptr);
 
 }  // namespace abrupt::ops::cpu

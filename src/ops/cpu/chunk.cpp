@@ -12,7 +12,7 @@ Gated row_range(const Gated& hidden, int64_t first, int64_t count) {
   return {hidden.gate.row_range(first, count), hidden.linear.row_range(first, count)};
 }
 
-/// The steps that a block is made of, each with its backward pass, spread over the chunk's team.
+/// The steps that a block is made of, each with its backward pass, spread over the chunk's threads.
 struct Steps : Chunk {
   const BlockData* sums = nullptr;
   const KernelTable& table = kernels();
@@ -22,8 +22,8 @@ struct Steps : Chunk {
 
   void product(const Matrix& output, const Matrix& left, const Operand& right, const float* bias, const Matrix& addend,
                Lookahead* ahead) const {
-    block.bf16 ? multiply_in_bf16(team, scratch.pairs, output, left, right, bias, addend, ahead)
-               : multiply(team, output, left, right, bias, addend, ahead);
+    block.bf16 ? multiply_in_bf16(threads, scratch.pairs, output, left, right, bias, addend, ahead)
+               : multiply(threads, output, left, right, bias, addend, ahead);
   }
 
   void map(Part part, const Matrix& input, const Matrix& output, const Matrix& addend = {}) const {
@@ -37,7 +37,7 @@ struct Steps : Chunk {
 
   void add_bias_gradient(Part part, const Matrix& gradient) const {
     if ((*sums)[part].bias == nullptr) return;
-    team.split(gradient.columns, cache_line, [&](int64_t first, int64_t count) {
+    threads.split(gradient.columns, cache_line, [&](int64_t first, int64_t count) {
       table.add_rows(gradient.column_range(first, count), (*sums)[part].bias + first);
     });
   }
@@ -51,21 +51,21 @@ struct Steps : Chunk {
   Norm norm(Part part) const { return norm_of(block.form, block.weights[part].weight.data, block.weights[part].bias); }
 
   void normalize(Part part, const Matrix& input, const Matrix& output, RowScale* scales) const {
-    team.split(input.rows, 1, [&](int64_t first, int64_t count) {
+    threads.split(input.rows, 1, [&](int64_t first, int64_t count) {
       table.normalize(norm(part), input.row_range(first, count), output.row_range(first, count), scales + first);
     });
   }
 
   void normalize_backward(Part part, const Matrix& input, const RowScale* scales, const Matrix& gradient,
                           const Matrix& input_gradient, const Matrix& addend = {}) const {
-    team.split(input.rows, 1, [&](int64_t first, int64_t count) {
+    threads.split(input.rows, 1, [&](int64_t first, int64_t count) {
       table.normalize_backward(norm(part), input.row_range(first, count), scales + first,
                                gradient.row_range(first, count), addend.row_range(first, count),
                                input_gradient.row_range(first, count));
     });
     add_bias_gradient(part, gradient);
     if ((*sums)[part].weight.data == nullptr) return;
-    team.split(input.columns, cache_line, [&](int64_t first, int64_t count) {
+    threads.split(input.columns, cache_line, [&](int64_t first, int64_t count) {
       table.add_norm_weight_gradient(input.column_range(first, count), scales, gradient.column_range(first, count),
                                      (*sums)[part].weight.data + first);
     });
@@ -90,8 +90,8 @@ struct Steps : Chunk {
   void each_head(const Body& body) const {
     const int64_t heads = saved.middle.rows / block.positions * block.form.heads;
     const int64_t pattern_size = table.pattern_size(block.positions, block.form.causal);
-    team.run([&](int64_t member) {
-      const auto [first, count] = share(heads, team.size, member, group);
+    threads.run([&](int64_t member) {
+      const auto [first, count] = share(heads, threads.size, member, group);
       for (int64_t index = first; index < first + count; ++index) {
         body(index, saved.patterns + index * pattern_size, scratch.attention.row(member));
       }
@@ -134,7 +134,7 @@ struct Steps : Chunk {
     const bool gated = block.form.gated_mlp;
     map(gated ? mlp_gate : mlp_input, input, saved.hidden.gate);
     if (gated) map(mlp_input, input, saved.hidden.linear);
-    team.split(input.rows, 1, [&](int64_t first, int64_t count) {
+    threads.split(input.rows, 1, [&](int64_t first, int64_t count) {
       const Gated hidden = row_range(saved.hidden, first, count);
       const Matrix activated = scratch.activated.row_range(first, count);
       gated ? table.activate_gated(block.form.activation, hidden, activated)
@@ -148,7 +148,7 @@ struct Steps : Chunk {
     const bool gated = block.form.gated_mlp;
     const Gated& gradients = scratch.hidden_gradient;
     map_backward(mlp_output, gradient, gradients.gate);
-    team.split(input.rows, 1, [&](int64_t first, int64_t count) {
+    threads.split(input.rows, 1, [&](int64_t first, int64_t count) {
       const Gated hidden = row_range(saved.hidden, first, count), own = row_range(gradients, first, count);
       const Matrix activated = scratch.activated.row_range(first, count);
       gated ? table.activate_gated_backward(block.form.activation, hidden, activated, own)
@@ -218,8 +218,8 @@ Saved::Saved(Arena& arena, const Block& block, int64_t rows)
       hidden(place_hidden(arena, rows, block)),
       second_norm(place_norm(arena, rows, block.width())) {}
 
-Scratch::Scratch(Arena& arena, const Block& block, int64_t rows, Team team, bool backward)
-    : attention(arena.matrix(team.size, (block.positions + block.head_width()) * kernels().panel_width)),
+Scratch::Scratch(Arena& arena, const Block& block, int64_t rows, ThreadGroup threads, bool backward)
+    : attention(arena.matrix(threads.size, (block.positions + block.head_width()) * kernels().panel_width)),
       pairs(arena.floats(block.bf16 ? pairs_size(block, rows) : 0)),
       activated(arena.matrix(rows, block.mlp_width())) {
   if (!backward) return;

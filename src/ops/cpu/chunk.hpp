@@ -55,9 +55,9 @@ struct Saved {
 
 /// What either pass needs only while it runs.
 struct Scratch {
-  Scratch(Arena& arena, const Block& block, int64_t rows, Team team, bool backward);
+  Scratch(Arena& arena, const Block& block, int64_t rows, ThreadGroup threads, bool backward);
 
-  Matrix attention;  ///< a row for each member of the team
+  Matrix attention;  ///< a row for each member of the thread group
   float* pairs;      ///< of a product in bf16
   Matrix activated;
   Gated hidden_gradient;
@@ -74,10 +74,10 @@ struct Upcoming {
 
 struct Chunk {
   const Block& block;
-  Team team;
+  ThreadGroup threads;
   Saved saved;
   Scratch scratch;
-  Upcoming* upcoming;  ///< only for a team of one
+  Upcoming* upcoming;  ///< only for a thread group of one
 };
 
 void forward(const Chunk& chunk, const Matrix& input, const Matrix& output);

@@ -5,7 +5,7 @@
 
 #include "ops/cpu/buffer.hpp"
 #include "ops/cpu/instruction_sets.hpp"
-#include "ops/cpu/team.hpp"
+#include "ops/cpu/thread_group.hpp"
 
 namespace abrupt::ops::cpu {
 namespace {
@@ -30,16 +30,17 @@ struct Sequence {
 };
 
 /// Writes the gradient of the sums to `result`, and the norm's own.
-void normalize_backward(Team team, const Embedding& embedding, const int64_t* tokens, const EmbeddingData& weights,
-                        const Matrix& gradient, const Matrix& result, const EmbeddingData& gradients) {
+void normalize_backward(ThreadGroup threads, const Embedding& embedding, const int64_t* tokens,
+                        const EmbeddingData& weights, const Matrix& gradient, const Matrix& result,
+                        const EmbeddingData& gradients) {
   const KernelTable& table = kernels();
   const int64_t positions = embedding.positions, width = gradient.columns;
-  std::vector<float> zeros(team.size * 2 * round_up(width, cache_line));
-  const Matrix of_weight = {zeros.data(), team.size, width, 2 * round_up(width, cache_line)};  // a row a member
+  std::vector<float> zeros(threads.size * 2 * round_up(width, cache_line));
+  const Matrix of_weight = {zeros.data(), threads.size, width, 2 * round_up(width, cache_line)};  // a row a member
   const Matrix of_bias = of_weight.column_range(width, width);
-  team.run([&](int64_t member) {
+  threads.run([&](int64_t member) {
     Sequence sequence = {embedding, weights};
-    const auto [first, count] = share(embedding.sequences, team.size, member);
+    const auto [first, count] = share(embedding.sequences, threads.size, member);
     for (int64_t row = first * positions; row < (first + count) * positions; row += positions) {
       const Matrix above = gradient.row_range(row, positions), below = result.row_range(row, positions);
       sequence.forward(tokens + row, below);
@@ -60,31 +61,32 @@ void normalize_backward(Team team, const Embedding& embedding, const int64_t* to
 
 void embed(const Embedding& embedding, const int64_t* tokens, const EmbeddingData& weights, const Matrix& output) {
   const int64_t positions = embedding.positions;
-  Team::for_entries(output.rows * output.columns).split(embedding.sequences, 1, [&](int64_t first, int64_t count) {
-    Sequence sequence = {embedding, weights};
-    for (int64_t row = first * positions; row < (first + count) * positions; row += positions) {
-      sequence.forward(tokens + row, output.row_range(row, positions));
-    }
-  });
+  ThreadGroup::for_entries(output.rows * output.columns)
+      .split(embedding.sequences, 1, [&](int64_t first, int64_t count) {
+        Sequence sequence = {embedding, weights};
+        for (int64_t row = first * positions; row < (first + count) * positions; row += positions) {
+          sequence.forward(tokens + row, output.row_range(row, positions));
+        }
+      });
 }
 
 void embed_backward(const Embedding& embedding, const int64_t* tokens, const EmbeddingData& weights,
                     const Matrix& gradient, const EmbeddingData& gradients) {
   const int64_t width = gradient.columns;
-  const Team team = Team::for_entries((gradient.rows + weights.tokens.rows) * width);
+  const ThreadGroup threads = ThreadGroup::for_entries((gradient.rows + weights.tokens.rows) * width);
   Matrix rows = gradient;
   Buffer memory;
   if (weights.norm_weight != nullptr) {
     memory = allocate(gradient.rows * width);
     rows.data = memory.get();
-    normalize_backward(team, embedding, tokens, weights, gradient, rows, gradients);
+    normalize_backward(threads, embedding, tokens, weights, gradient, rows, gradients);
   }
 
   // Each member owns some rows of each table, so every sum is taken in the order of the batch.
-  team.run([&](int64_t member) {
+  threads.run([&](int64_t member) {
     const KernelTable& table = kernels();
     const auto own_rows = [&](const Matrix& sums) {
-      const auto [first, count] = share(sums.rows, team.size, member);
+      const auto [first, count] = share(sums.rows, threads.size, member);
       std::fill_n(sums.row(first), count * width, 0.F);
       return [first = first, end = first + count](int64_t row) { return first <= row && row < end; };
     };

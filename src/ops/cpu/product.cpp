@@ -115,13 +115,13 @@ void multiply_alone(const Matrix& output, const Matrix& left, const Operand& rig
 }
 
 /// Into how many parts to cut the columns, so that with the rows cut too the largest part is least.
-int64_t column_parts(Team team, const Matrix& output) {
+int64_t column_parts(ThreadGroup threads, const Matrix& output) {
   const int64_t panels = divide_up(output.columns, kernels().panel_width);
   const auto cost = [&](int64_t parts) {  // packing a panel costs as much as multiplying some rows by it
-    return divide_up(panels, parts) * (divide_up(output.rows, team.size / parts) + block_rows);
+    return divide_up(panels, parts) * (divide_up(output.rows, threads.size / parts) + block_rows);
   };
   int64_t best = 1;
-  for (int64_t parts = 2; parts <= team.size; ++parts) {
+  for (int64_t parts = 2; parts <= threads.size; ++parts) {
     if (cost(parts) < cost(best)) best = parts;
   }
   return best;
@@ -131,11 +131,11 @@ int64_t column_parts(Team team, const Matrix& output) {
 
 int64_t packed_size(const Matrix& matrix) { return matrix.rows * round_up(matrix.columns, kernels().panel_width); }
 
-void multiply(Team team, const Matrix& output, const Matrix& left, const Operand& right, const float* bias,
+void multiply(ThreadGroup threads, const Matrix& output, const Matrix& left, const Operand& right, const float* bias,
               const Matrix& addend, Lookahead* lookahead) {
   const int64_t panel_width = kernels().panel_width;
-  const int64_t across = column_parts(team, output), down = team.size / across;
-  Team{across * down}.run([&](int64_t member) {
+  const int64_t across = column_parts(threads, output), down = threads.size / across;
+  ThreadGroup{across * down}.run([&](int64_t member) {
     const Share rows = share(output.rows, down, member / across, tile_rows);
     const Share columns = share(output.columns, across, member % across, panel_width);
     if (rows.count == 0 || columns.count == 0) return;

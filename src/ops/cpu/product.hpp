@@ -1,7 +1,7 @@
 #pragma once
 
 #include "ops/cpu/buffer.hpp"
-#include "ops/cpu/team.hpp"
+#include "ops/cpu/thread_group.hpp"
 
 namespace abrupt::ops::cpu {
 
@@ -16,9 +16,9 @@ struct Operand {
 int64_t packed_size(const Matrix& matrix);
 
 /// output = left × right + bias + addend, for any sizes. The last two may be absent; the addend may be the output.
-/// The result has the same bits for any team, and whether or not `right` was packed. Only a team of one takes a
-/// `lookahead`.
-void multiply(Team team, const Matrix& output, const Matrix& left, const Operand& right, const float* bias = nullptr,
-              const Matrix& addend = {}, Lookahead* lookahead = nullptr);
+/// The result has the same bits for any threads, and whether or not `right` was packed. Only a thread group of one
+/// takes a `lookahead`.
+void multiply(ThreadGroup threads, const Matrix& output, const Matrix& left, const Operand& right,
+              const float* bias = nullptr, const Matrix& addend = {}, Lookahead* lookahead = nullptr);
 
 }  // namespace abrupt::ops::cpu

@@ -19,7 +19,7 @@ at::Tensor plain_attend(const at::Tensor& joined, const BlockForm& form, bool fu
   const at::Tensor &query = parts[0], &key = parts[1], &value = parts[2];  // [batch, head, position, head width]
   if (fused) return at::scaled_dot_product_attention(query, key, value, {}, 0, form.causal).transpose(1, 2).flatten(2);
   const at::ScalarType type = joined.scalar_type();
-  const at::Tensor products = query.matmul(key.mT()).to(at::promote_types(type, at::kFloat));
+  const at::Tensor products = query.matmul(key.mT()).to(c10::promoteTypes(type, at::kFloat));
   const at::Tensor pattern = visible_scores(products / std::sqrt(query.size(-1)), form).softmax(-1);
   return pattern.to(type).matmul(value).transpose(1, 2).flatten(2);
 }

@@ -22,10 +22,10 @@ std::vector<Layer> layers_of(Json object, const std::filesystem::path& folder);
 
 /// A config that is put together from files and overrides, and has yet to be checked. Where a change replaces a `type`,
 /// the keys that stood beside it are dropped if the new type lacks them.
-class Draft {
+class RawConfig {
  public:
   /// `config` over the files that it extends. It stands in `folder`.
-  explicit Draft(const Json& config, const std::filesystem::path& folder = {});
+  explicit RawConfig(const Json& config, const std::filesystem::path& folder = {});
 
   void set(const Overrides& overrides);
 
@@ -44,6 +44,6 @@ class Draft {
   std::map<std::string, std::filesystem::path> origins_;  ///< of each value that was given whole
 };
 
-Experiment parse_draft(const Draft& draft, const Registry& registry);
+Experiment parse_raw_config(const RawConfig& raw, const Registry& registry);
 
 }  // namespace abrupt

@@ -1,4 +1,4 @@
-#include "experiment/draft.hpp"
+#include "experiment/raw_config.hpp"
 
 #include <algorithm>
 
@@ -68,12 +68,12 @@ std::vector<Layer> layers_of(Json object, const fs::path& folder) {
   return layers;
 }
 
-Draft::Draft(const Json& config, const fs::path& folder) {
+RawConfig::RawConfig(const Json& config, const fs::path& folder) {
   for (const auto& [file, object] : layers_of(config, folder)) merge(config_, object, "", file);
   fields();  // which refuses what is no object
 }
 
-void Draft::merge(Json& place, const Json& changes, const std::string& path, const fs::path& file) {
+void RawConfig::merge(Json& place, const Json& changes, const std::string& path, const fs::path& file) {
   if (!place.is_object() || !changes.is_object()) {
     place = changes;
     replaced(path, file);
@@ -89,7 +89,7 @@ void Draft::merge(Json& place, const Json& changes, const std::string& path, con
   }
 }
 
-void Draft::set(const Overrides& overrides) {
+void RawConfig::set(const Overrides& overrides) {
   std::set<std::string> set_by_name;
   for (const std::string& change : overrides) {
     const std::string path = change.substr(0, change.find('='));
@@ -109,18 +109,18 @@ void Draft::set(const Overrides& overrides) {
   for (const std::string& path : set_by_name) droppable_.erase(path);
 }
 
-void Draft::let_go(const Json& object, const std::string& path) {
+void RawConfig::let_go(const Json& object, const std::string& path) {
   for (const auto& entry : object.items()) droppable_.insert(below(path, entry.key()));
 }
 
-void Draft::replaced(const std::string& path, const fs::path& file) {
+void RawConfig::replaced(const std::string& path, const fs::path& file) {
   // '/' follows '.', so these ranges hold the paths below this one.
   droppable_.erase(droppable_.lower_bound(path + "."), droppable_.lower_bound(path + "/"));
   origins_.erase(origins_.lower_bound(path + "."), origins_.lower_bound(path + "/"));
   origins_[path] = file;
 }
 
-void Draft::blame(const InputError& error) const {
+void RawConfig::blame(const InputError& error) const {
   std::string path = error.what();  // "PATH is …" or "unknown key PATH; …"
   const std::string unknown = "unknown key ";
   if (path.starts_with(unknown)) path.erase(0, unknown.size());

@@ -15,14 +15,14 @@ namespace abrupt {
 
 /// The workers of one process. They take the runs that no other process has claimed, in order. A worker trains one run
 /// after another, as starting one on a GPU takes seconds, and is replaced only after a crash.
-class Crew {
+class WorkerPool {
  public:
   /// Trains a run in the worker of a job, and returns its status.
   using Train = std::function<std::string(const Trial& trial, int64_t job, const Monitor& monitor)>;
 
   /// If it `waits`, it stays until the runs of other processes have ended too, and takes over those that they leave.
-  Crew(std::filesystem::path study, const std::vector<Trial>& trials, int64_t jobs, bool waits, Train train,
-       const SweepOptions& options);
+  WorkerPool(std::filesystem::path study, const std::vector<Trial>& trials, int64_t jobs, bool waits, Train train,
+             const SweepOptions& options);
 
   /// Returns once no run is left, or all have stopped, with the runs that it trained.
   std::vector<const Trial*> work();

@@ -7,13 +7,13 @@
 namespace abrupt::ops::cpu {
 
 /// The threads that share a piece of work. Who does what depends only on their number, so results repeat bit for bit.
-struct Team {
+struct ThreadGroup {
   int64_t size = 1;
 
   /// As many of LibTorch's threads as that many multiply-adds of a product are worth waking.
-  static Team for_work(int64_t operations);
+  static ThreadGroup for_work(int64_t operations);
   /// The same for a pass over that many floats in memory.
-  static Team for_entries(int64_t entries) { return for_work(64 * entries); }
+  static ThreadGroup for_entries(int64_t entries) { return for_work(64 * entries); }
 
   /// Whether dealing out this many equal items leaves the members little idle time.
   bool kept_busy_by(int64_t items) const;
@@ -25,9 +25,9 @@ struct Team {
   void split(int64_t total, int64_t unit, c10::function_ref<void(int64_t, int64_t)> body) const;
 };
 
-/// Calls `body(item, team)` for equal items that take `operations` in all: side by side, each with a team of one, and
-/// those left over in turn, with the whole team.
-void each_item(int64_t items, int64_t operations, c10::function_ref<void(int64_t, Team)> body);
+/// Calls `body(item, threads)` for equal items that take `operations` in all: side by side, each with a thread group of
+/// one, and those left over in turn, with the whole group.
+void each_item(int64_t items, int64_t operations, c10::function_ref<void(int64_t, ThreadGroup)> body);
 
 struct Share {
   int64_t first;

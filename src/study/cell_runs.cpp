@@ -1,4 +1,4 @@
-#include "study/recipe.hpp"
+#include "study/cell_runs.hpp"
 
 #include "abrupt/study/fork.hpp"
 #include "core/device.hpp"
@@ -14,9 +14,9 @@ namespace fs = std::filesystem;
 namespace {
 
 Experiment experiment_of(const Grid& grid, const Cell& cell, const Registry& registry) {
-  Draft draft = grid.base();
-  draft.set(grid.changes(cell));
-  Experiment experiment = parse_draft(draft, registry);
+  RawConfig raw = grid.base();
+  raw.set(grid.changes(cell));
+  Experiment experiment = parse_raw_config(raw, registry);
   experiment.threads = experiment.threads.value_or(1);
   return experiment;
 }
@@ -56,7 +56,7 @@ Json check_cell(const Grid& grid, const Cell& cell, const Registry& registry, co
   if (const auto& origin = grid.origin()) return check_forks(*origin, grid.changes(cell), cell, study);
   Experiment experiment = experiment_of(grid, cell, registry);
   const c10::Device device = find_device(experiment.device);
-  experiment = settled(experiment, device);
+  experiment = resolved(experiment, device);
   check_memory(experiment, device);
   fixed_sample(*make_task(experiment), 0, "held_out", 1);  // a text must be there
   check_start_from(experiment);

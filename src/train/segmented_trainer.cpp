@@ -1,4 +1,4 @@
-#include "train/course.hpp"
+#include "train/segmented_trainer.hpp"
 
 #include <ranges>
 
@@ -9,8 +9,8 @@
 namespace abrupt {
 namespace {
 
-/// For each parameter that a stretch trains, the step since which it has had the rule that it has there.
-Trainer::RuleStarts rule_starts(const History& history, const Stretch& last) {
+/// For each parameter that a segment trains, the step since which it has had the rule that it has there.
+Trainer::RuleStarts rule_starts(const History& history, const Segment& last) {
   const auto plan = plan_parameters(last.experiment.model, make_task(last.experiment)->info().dimensions);
   std::map<std::string, std::string> rules;
   Trainer::RuleStarts starts;
@@ -26,7 +26,7 @@ Trainer::RuleStarts rule_starts(const History& history, const Stretch& last) {
   return starts;
 }
 
-/// Whether two stretches of a run, which have the same parameters, also compute with them alike.
+/// Whether two segments of a run, which have the same parameters, also compute with them alike.
 bool makes_same_model(const Experiment& one, const Experiment& other) {
   const Dimensions first = make_task(one)->info().dimensions, second = make_task(other)->info().dimensions;
   return one.precision == other.precision && one.kernels == other.kernels && first.positions == second.positions &&
@@ -35,63 +35,66 @@ bool makes_same_model(const Experiment& one, const Experiment& other) {
 
 }  // namespace
 
-Course::Course(History history, c10::Device device, const Trainer::Fill& fill, const Tally& tally)
+SegmentedTrainer::SegmentedTrainer(History history, c10::Device device, const Trainer::Fill& fill,
+                                   const Counters& counters)
     : history_(std::move(history)), device_(device) {
-  enter(stretch_to(history_, tally.step), fill, tally);
+  enter(segment_to(history_, counters.step), fill, counters);
 }
 
-Course Course::restored(const Run& run, History history, c10::Device device, const std::optional<Tally>& foothold) {
-  if (!foothold) return {std::move(history), device, [&](Transformer& model) { FirstWeights(run).fill(model); }};
-  const Checkpoint checkpoint(run.folder(), foothold->step);
+SegmentedTrainer SegmentedTrainer::restored(const Run& run, History history, c10::Device device,
+                                            const std::optional<Counters>& resume_point) {
+  if (!resume_point) return {std::move(history), device, [&](Transformer& model) { FirstWeights(run).fill(model); }};
+  const Checkpoint checkpoint(run.folder(), resume_point->step);
   const auto read = [&](Transformer& model) { checkpoint.open_weights().read_into(weights_of(model)); };
-  Course course(std::move(history), device, read, *foothold);
-  if (!starts_afresh(course.history_, foothold->step)) checkpoint.read_optimizer(course.trainer().optimizer().state());
-  return course;
+  SegmentedTrainer training(std::move(history), device, read, *resume_point);
+  if (!starts_afresh(training.history_, resume_point->step))
+    checkpoint.read_optimizer(training.trainer().optimizer().state());
+  return training;
 }
 
-void Course::enter(const Stretch& stretch, const Trainer::Fill& fill, const Tally& tally,
-                   const Inheritance& inheritance) {
-  const TrainOptions& options = stretch.experiment.train;
+void SegmentedTrainer::enter(const Segment& segment, const Trainer::Fill& fill, const Counters& counters,
+                             const CarriedState& carried) {
+  const TrainOptions& options = segment.experiment.train;
   trainer_.reset();  // first, as it gives back its threads and its memory
   trainer_ =
-      std::make_unique<Trainer>(stretch.experiment, device_, fill, tally, rule_starts(history_, stretch), inheritance);
-  entered_ = stretch.from_step;
+      std::make_unique<Trainer>(segment.experiment, device_, fill, counters, rule_starts(history_, segment), carried);
+  entered_ = segment.from_step;
   rows_ = {options.eval_every, options};
   checkpoints_ = {options.checkpoint_every, options};
 }
 
-void Course::cross_into(const Stretch& stretch) {
+void SegmentedTrainer::cross_into(const Segment& segment) {
   trainer_->settle();
-  const Tally tally = trainer_->tally();
+  const Counters counters = trainer_->counters();
   const Transformer old = trainer_->model();
-  Inheritance inheritance;
-  if (makes_same_model(trainer_->experiment(), stretch.experiment)) inheritance.model = old;
-  const Trainer::RuleStarts starts = rule_starts(history_, stretch);
+  CarriedState carried;
+  if (makes_same_model(trainer_->experiment(), segment.experiment)) carried.model = old;
+  const Trainer::RuleStarts starts = rule_starts(history_, segment);
   for (const auto& [name, tensor] : trainer_->optimizer().state()) {
     const auto carries_it = [&, &key = name](const auto& start) {
-      return start.second < tally.step && key.starts_with(start.first + ".");
+      return start.second < counters.step && key.starts_with(start.first + ".");
     };
-    if (std::ranges::any_of(starts, carries_it)) inheritance.state[name] = tensor;
+    if (std::ranges::any_of(starts, carries_it)) carried.state[name] = tensor;
   }
   const auto copy = [&](Transformer& model) {
     for (const Parameter& parameter : old.parameters()) {
       model.parameter(parameter.name).value.copy_(parameter.value.detach());
     }
   };
-  enter(stretch, copy, tally, inheritance);
+  enter(segment, copy, counters, carried);
 }
 
-void Course::take_step() {
-  if (const Stretch& stretch = stretch_from(history_, step()); stretch.from_step != entered_) cross_into(stretch);
+void SegmentedTrainer::take_step() {
+  if (const Segment& segment = segment_from(history_, step()); segment.from_step != entered_) cross_into(segment);
   trainer_->take_step();
 }
 
-void Course::repeat_step() {
+void SegmentedTrainer::repeat_step() {
   take_step();
   if (row_is_due()) trainer_->restart_train_loss();
 }
 
-bool Course::replay(const Run& run, int64_t last_step, const Monitor& monitor) {
+bool SegmentedTrainer::replay(const Run& run, int64_t last_step, const Monitor& monitor) {
   if (monitor.on_warning) {
     monitor.on_warning(detail::concat(run.folder(), " has no whole checkpoint with optimizer state at step ", last_step,
                                       ", so it is replayed from step ", step()));
@@ -110,12 +113,12 @@ bool Course::replay(const Run& run, int64_t last_step, const Monitor& monitor) {
 }
 
 bool starts_afresh(const History& history, int64_t step) {
-  const Stretch& stretch = stretch_from(history, step);
+  const Segment& segment = segment_from(history, step);
   const auto is_now = [&](const auto& start) { return start.second == step; };
-  return stretch.from_step == step && std::ranges::all_of(rule_starts(history, stretch), is_now);
+  return segment.from_step == step && std::ranges::all_of(rule_starts(history, segment), is_now);
 }
 
-std::optional<Tally> last_foothold(const Run& run, const History& history, int64_t latest, const Warn& warn) {
+std::optional<Counters> last_resume_point(const Run& run, const History& history, int64_t latest, const Warn& warn) {
   const std::vector<int64_t> steps = run.checkpoints();
   for (const int64_t step : std::views::reverse(steps)) {
     if (step > latest) continue;

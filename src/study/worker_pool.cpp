@@ -1,4 +1,4 @@
-#include "study/crew.hpp"
+#include "study/worker_pool.hpp"
 
 #include <chrono>
 
@@ -22,8 +22,8 @@ fs::file_time_type written_at(const fs::path& file) {
 
 }  // namespace
 
-Crew::Crew(fs::path study, const std::vector<Trial>& trials, int64_t jobs, bool waits, Train train,
-           const SweepOptions& options)
+WorkerPool::WorkerPool(fs::path study, const std::vector<Trial>& trials, int64_t jobs, bool waits, Train train,
+                       const SweepOptions& options)
     : study_(std::move(study)),
       trials_(trials),
       waits_(waits),
@@ -42,7 +42,7 @@ Crew::Crew(fs::path study, const std::vector<Trial>& trials, int64_t jobs, bool 
   }
 }
 
-std::vector<const Trial*> Crew::work() {
+std::vector<const Trial*> WorkerPool::work() {
   while (!(options_.should_stop && options_.should_stop())) {
     hand_out();
     if (!listen() && queue_.empty()) return trained_;
@@ -61,14 +61,14 @@ std::vector<const Trial*> Crew::work() {
   return trained_;
 }
 
-bool Crew::has_ended(const Trial& trial) const {
+bool WorkerPool::has_ended(const Trial& trial) const {
   const std::string status = status_of(study_, trial.name);
   if (status != "crashed") return is_settled(status);
   const auto old = old_crashes_.find(&trial);
   return old == old_crashes_.end() || old->second != written_at(crash_note(study_, trial.name));
 }
 
-const Trial* Crew::claim_next() {
+const Trial* WorkerPool::claim_next() {
   while (!queue_.empty()) {
     const Trial* trial = queue_.front();
     queue_.pop_front();
@@ -83,7 +83,7 @@ const Trial* Crew::claim_next() {
   return nullptr;
 }
 
-void Crew::hand_out() {
+void WorkerPool::hand_out() {
   for (size_t number = 0; number < jobs_.size(); ++number) {
     Job& job = jobs_[number];
     if (job.trial != nullptr) continue;
@@ -104,7 +104,7 @@ void Crew::hand_out() {
   elsewhere_.clear();
 }
 
-void Crew::collect(Job& job) {
+void WorkerPool::collect(Job& job) {
   const Trial& trial = *job.trial;
   std::string status = "crashed";
   try {
@@ -123,7 +123,7 @@ void Crew::collect(Job& job) {
 }
 
 /// Waits a moment for news, and passes it on. False if no worker had a run.
-bool Crew::listen() {
+bool WorkerPool::listen() {
   std::vector<const Worker*> busy;
   SweepProgress progress = {ended_, static_cast<int64_t>(trials_.size()), {}};
   for (const Job& job : jobs_) {
@@ -137,7 +137,7 @@ bool Crew::listen() {
   return !busy.empty();
 }
 
-void Crew::warn(const Trial& trial, const std::string& message) const {
+void WorkerPool::warn(const Trial& trial, const std::string& message) const {
   if (options_.on_warning) options_.on_warning(trial.name + ": " + message);
 }
 

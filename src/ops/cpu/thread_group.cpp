@@ -1,4 +1,4 @@
-#include "ops/cpu/team.hpp"
+#include "ops/cpu/thread_group.hpp"
 
 #include <ATen/Parallel.h>
 
@@ -28,14 +28,14 @@ class FlushDenormals {
 
 }  // namespace
 
-Team Team::for_work(int64_t operations) {
+ThreadGroup ThreadGroup::for_work(int64_t operations) {
   constexpr int64_t worth_a_thread = 1 << 19;
   return {std::clamp<int64_t>(operations / worth_a_thread, 1, at::get_num_threads())};
 }
 
-bool Team::kept_busy_by(int64_t items) const { return 5 * items >= 4 * round_up(items, size); }
+bool ThreadGroup::kept_busy_by(int64_t items) const { return 5 * items >= 4 * round_up(items, size); }
 
-void Team::run(c10::function_ref<void(int64_t)> body) const {
+void ThreadGroup::run(c10::function_ref<void(int64_t)> body) const {
   const auto members = [&](int64_t begin, int64_t end) {
     [[maybe_unused]] const FlushDenormals flush;
     for (int64_t member = begin; member < end; ++member) body(member);
@@ -44,19 +44,19 @@ void Team::run(c10::function_ref<void(int64_t)> body) const {
   at::parallel_for(0, size, 1, members);
 }
 
-void Team::split(int64_t total, int64_t unit, c10::function_ref<void(int64_t, int64_t)> body) const {
+void ThreadGroup::split(int64_t total, int64_t unit, c10::function_ref<void(int64_t, int64_t)> body) const {
   run([&](int64_t member) {
     const auto [first, count] = share(total, size, member, unit);
     if (count > 0) body(first, count);
   });
 }
 
-void each_item(int64_t items, int64_t operations, c10::function_ref<void(int64_t, Team)> body) {
-  const Team all = Team::for_work(operations);
+void each_item(int64_t items, int64_t operations, c10::function_ref<void(int64_t, ThreadGroup)> body) {
+  const ThreadGroup all = ThreadGroup::for_work(operations);
   const int64_t alone = all.kept_busy_by(items) ? items : items / all.size * all.size;
   if (alone > 0) {
     all.split(alone, 1, [&](int64_t first, int64_t count) {
-      for (int64_t item = first; item < first + count; ++item) body(item, Team{});
+      for (int64_t item = first; item < first + count; ++item) body(item, ThreadGroup{});
     });
   }
   for (int64_t item = alone; item < items; ++item) body(item, all);
