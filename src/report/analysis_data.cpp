@@ -12,21 +12,24 @@
 #include <string_view>
 #include <vector>
 
+#include "analysis/figures.hpp"
 #include "io/json_files.hpp"
 
 namespace abrupt {
 namespace {
 
-/// The analyses that `page/analyses.js` has figures for.
-constexpr std::array<std::string_view, 10> drawn = {"copying",        "ablation", "attention",  "patching",
-                                                    "transplant",     "probes",   "embeddings", "baseline",
-                                                    "generalization", "geometry"};
+/// The built-in analyses that have a section in `page/analyses.js`.
+constexpr std::array<std::string_view, 10> built_in_sections = {"copying",        "ablation", "attention",  "patching",
+                                                                "transplant",     "probes",   "embeddings", "baseline",
+                                                                "generalization", "geometry"};
 
 constexpr size_t all_tables_bytes = 13'000'000;  // with plotly.js and the curves, under 20 MB
 constexpr size_t plain_table_bytes = 200'000;
 
 struct ShownTable {
   std::string name;
+  Json figures = Json::array();
+  std::string problem{};  ///< why its figures could not be read
   Table rows{};
   std::map<int64_t, size_t> bytes_by_step{};  ///< of the steps that are kept
   size_t all_steps = 0;
@@ -65,17 +68,42 @@ Json packed(const Json& pattern) {
   return {{"size", pattern.size()}, {"largest", largest}, {"levels", levels}};
 }
 
+void shrink_built_in_row(Json& row) {
+  row.erase("interventions");
+  if (row.contains("pattern")) row["pattern"] = packed(row["pattern"]);
+  round_to_four_digits(row);
+}
+
+/// A declared figure draws no list or object. Numbers stay exact, since it may select rows by them.
+void shrink_own_row(Json& row) {
+  for (Json& cell : row) {
+    if (cell.is_structured()) cell.clear();
+  }
+}
+
+/// A damaged file of figures costs the report only those figures.
+void read_figures(const std::filesystem::path& folder, ShownTable& shown) {
+  std::vector<Figure> figures;
+  try {
+    figures = analysis::stored_figures(folder, shown.name);
+  } catch (const InputError& error) {
+    shown.problem = error.what();
+  }
+  if (figures.empty()) figures = analysis::built_in_figures(shown.name);
+  for (const Figure& figure : figures) shown.figures.push_back(analysis::to_json(figure));
+}
+
 ShownTable read_analysis(const std::filesystem::path& file) {
   ShownTable analysis{file.stem().string()};
-  const bool is_drawn = std::ranges::find(drawn, analysis.name) != drawn.end();
+  read_figures(file.parent_path(), analysis);
+  const bool is_built_in = std::ranges::find(built_in_sections, analysis.name) != built_in_sections.end();
+  const auto shrink = is_built_in ? shrink_built_in_row : shrink_own_row;
   size_t plain_bytes = 0;
   for_each_row(file, TornLine::ignore, [&](Json& row) {
     ++analysis.all_rows;
-    if (is_drawn) {
+    if (is_built_in || !analysis.figures.empty()) {
       if (!row["step"].is_number_integer()) throw InputError("a row needs a whole number as its step");
-      row.erase("interventions");
-      if (row.contains("pattern")) row["pattern"] = packed(row["pattern"]);
-      round_to_four_digits(row);
+      shrink(row);
       analysis.bytes_by_step[row["step"].get<int64_t>()] += to_text(row).size();
     } else if (plain_bytes += to_text(row).size(); plain_bytes > plain_table_bytes) {
       return;
@@ -127,6 +155,8 @@ Json analysis_data(const Run& run) {
     }
     budget -= std::min(budget, analysis.bytes());
     data.push_back({{"name", analysis.name},
+                    {"figures", std::move(analysis.figures)},
+                    {"problem", analysis.problem},
                     {"rows", std::move(analysis.rows)},
                     {"all_steps", analysis.all_steps},
                     {"all_rows", analysis.all_rows}});

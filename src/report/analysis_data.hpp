@@ -5,10 +5,11 @@
 namespace abrupt {
 
 /// The tables of a run's analyses, made to fit in a file that can be mailed: a list of objects with `name`, `rows`,
-/// and the numbers of steps and rows in the file, `all_steps` and `all_rows`.
+/// the declared `figures`, a `problem` if those could not be read, and the numbers of steps and rows in the file,
+/// `all_steps` and `all_rows`.
 ///
-/// A built-in analysis has its numbers rounded and its attention patterns packed, and loses steps if that is not
-/// enough. Any other keeps its first rows as they are.
+/// A built-in analysis has its numbers rounded and its attention patterns packed. One that is drawn loses steps if it
+/// is too large, and any other keeps its first rows as they are.
 Json analysis_data(const Run& run);
 
 }  // namespace abrupt

@@ -15,6 +15,10 @@ ABRUPT_TEXT(abrupt_report_script,                           //
             ABRUPT_FILE(ABRUPT_PAGE "/curves.js")           //
             ABRUPT_FILE(ABRUPT_PAGE "/overview.js")         //
             ABRUPT_FILE(ABRUPT_PAGE "/analysis_figure.js")  //
+            ABRUPT_FILE(ABRUPT_PAGE "/declared_series.js")  //
+            ABRUPT_FILE(ABRUPT_PAGE "/declared_plots.js")   //
+            ABRUPT_FILE(ABRUPT_PAGE "/declared_figure.js")  //
+            ABRUPT_FILE(ABRUPT_PAGE "/attention.js")        //
             ABRUPT_FILE(ABRUPT_PAGE "/heads.js")            //
             ABRUPT_FILE(ABRUPT_PAGE "/states.js")           //
             ABRUPT_FILE(ABRUPT_PAGE "/completion.js")       //

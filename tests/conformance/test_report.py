@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 import shutil
 import subprocess
 import xml.etree.ElementTree as ET
@@ -71,6 +72,19 @@ def drawn(card, path):
     return card.locator(".plot").evaluate(f"plot => plot.{path}")
 
 
+def resize(page, card, width):
+    page.set_viewport_size({"width": width, "height": 800})
+    page.wait_for_function("plot => plot.layout.width == plot.clientWidth", arg=card.locator(".plot").element_handle())
+
+
+def overlap(one, other):
+    """The area that two bounding boxes share."""
+    sides = [("x", "width"), ("y", "height")]
+    return math.prod(
+        max(0, min(one[at] + one[size], other[at] + other[size]) - max(one[at], other[at])) for at, size in sides
+    )
+
+
 def saved_texts(page, card):
     with page.expect_download() as download:
         card.get_by_role("button", name="Save SVG").click()
@@ -131,7 +145,7 @@ def test_the_watched_curve_comes_first_with_its_floor_and_its_drop(abrupt, make_
 def test_runs_overlay_under_distinct_names_with_the_keys_that_differ(abrupt, make_run, visit):
     runs = [make_run(f"{group}/run", falling(at), config={"seed": at}) for group, at in [("a", 600), ("b", 1200)]]
     page = visit(report(abrupt, *runs, runs[0]))
-    assert figure(page, "loss_masked").locator(".legendtext").all_text_contents() == ["a/run", "b/run"]
+    assert figure(page, "loss_masked").locator(".legendtext").all_text_contents() == ["a/run", "b/run", "copy: 0.222"]
     assert page.locator("header th").all_inner_texts()[:3] == ["run", "seed", "status"]
     assert "2 of 2 runs, between steps 600 and 1,200" in page.inner_text(".lead")
 
@@ -152,7 +166,7 @@ def test_hostile_names_stay_text(abrupt, make_run, visit):
 
     page = visit(report(abrupt, run, make_run("plain", falling(500, HOSTILE))))
     card = page.get_by_role("figure").first
-    assert card.locator(".legendtext").all_text_contents() == [HOSTILE_FOLDER, "plain"]
+    assert card.locator(".legendtext").all_text_contents()[:2] == [HOSTILE_FOLDER, "plain"]
     card.locator(".plot").hover()
     expect(card.locator(".hoverlayer")).to_contain_text(HOSTILE_FOLDER)
     assert page.locator("main img, main a, main b, main script").count() == 0
@@ -183,6 +197,200 @@ def test_a_long_run_of_a_users_task_is_thinned_and_keeps_its_rise(abrupt, make_r
     assert drawn(figure(page, "accuracy"), "data[0].x.length") < 4000
 
 
+def test_the_headline_names_the_nearest_floor_and_a_value_that_the_curve_has_at_that_step(abrupt, make_run, visit):
+    """As on the moving-window sum, the loss falls almost all the way at once, and then by another decade."""
+    losses = {step: 2.66 if step < 900 else 0.064 if step == 900 else 0.004 for step in range(0, 2001, 50)}
+    floors = [{"name": name, "metric": "loss_masked", "value": at} for name, at in [("guess", 2.83), ("copy", 2.656)]]
+    rows = [{"step": step, "loss_masked": loss} for step, loss in losses.items()]
+    lead = visit(report(abrupt, make_run("run", rows, run={"floors": floors}))).inner_text(".lead")
+    assert "the level of “copy”" in lead
+    value, step = re.search(r"fell to ([\d.]+) by step ([\d,]+)", lead).groups()
+    assert float(value) == losses[int(step.replace(",", ""))] < 0.1
+
+
+@pytest.mark.parametrize("width", [1280, 390])
+def test_the_names_of_floors_are_whole_and_clear_of_each_other_and_of_every_line(abrupt, make_run, visit, width):
+    levels = {"guess the mean": 0.226, "copy the first": 0.222, "copy the last": 0.22}
+    floors = [{"name": name, "metric": "loss_masked", "value": value} for name, value in levels.items()]
+    page = visit(report(abrupt, make_run("run", falling(1000), run={"floors": floors})))
+    card = figure(page, "loss_masked")
+    resize(page, card, width)
+    for scale in ["linear", "log"]:
+        card.get_by_role("group", name="values").get_by_text(scale).click()
+        names = [card.get_by_text(f"{name}: {value}").bounding_box() for name, value in levels.items()]
+        lines = [line.bounding_box() for line in card.locator(".shapelayer path, .scatterlayer .js-line").all()]
+        assert len(lines) > len(levels)
+        plot = card.locator(".plot").bounding_box()
+        for name in names:
+            assert overlap(name, plot) == pytest.approx(name["width"] * name["height"])
+            assert all(overlap(name, other) == 0 for other in names + lines if other is not name)
+
+
+def attention_rows(layers, heads, **scores):
+    """Uniform maps of 12 positions. Each score is its last head's value, and its chance."""
+    rows = []
+    for layer, head in np.ndindex(layers, heads):
+        row = {"step": 20, "split": "held_out", "mask": "random", "layer": layer, "head": head, "kind": "other"}
+        for name, (value, chance) in scores.items():
+            row |= {name: value if head == heads - 1 else chance, f"{name}_chance": chance}
+        rows.append(row | {"pattern": np.full((12, 12), 1 / 12).tolist()})
+    return rows
+
+
+@pytest.mark.parametrize(("layers", "heads"), [(1, 1), (3, 1), (2, 8)])
+def test_attention_maps_fill_their_card_and_number_their_positions(abrupt, make_run, visit, layers, heads):
+    run = make_run("run")
+    write_rows(run / "analysis" / "attention.jsonl", attention_rows(layers, heads, itself=(0.5, 0.1)))
+    page = visit(report(abrupt, run))
+    card = figure(page, "Attention maps")
+    for width in [1280, 390]:
+        resize(page, card, width)
+        maps = [image.bounding_box() for image in card.locator(".heatmaplayer image").all()]
+        assert len(maps) == layers * heads
+        assert all(box["width"] >= 58 and box["height"] == pytest.approx(box["width"], abs=2) for box in maps)
+        span = max(box["x"] + box["width"] for box in maps) - min(box["x"] for box in maps)
+        assert span > 0.8 * card.locator(".plot").bounding_box()["width"]
+        for axis, title in [("x", "key"), ("y", "query")]:
+            assert card.locator(f".{axis}title").text_content() == title
+            assert {"0", "10"} <= set(card.locator(f".{axis}tick").all_text_contents())
+
+
+def test_attention_scores_open_on_the_one_furthest_above_chance(abrupt, make_run, visit):
+    run = make_run("run")
+    rows = attention_rows(1, 2, itself=(0.2, 0.1), observed=(0.98, 0.96), previous=(0.97, 0.1))
+    write_rows(run / "analysis" / "attention.jsonl", rows)
+    card = figure(visit(report(abrupt, run)), "Attention scores")
+    assert drawn(card, "data[1].y") == [0.97]
+    assert card.get_by_role("group", name="score").inner_text().split()[1:] == ["previous", "observed", "itself"]
+
+
+def declare(run, name, rows, *figures):
+    write_rows(run / "analysis" / f"{name}.jsonl", [{"split": "held_out"} | row for row in rows])
+    write_rows(run / "analysis" / "figures" / f"{name}.json", [list(figures)])
+    return run
+
+
+NORMS = [
+    {"step": step, "layer": layer, "part": part, "norm": norm, "norm_se": norm / 8, "width": 10**layer}
+    for step in [0, 20]
+    for layer in [1, 0]
+    for part, norm in [("attention", 1.000001 + step + layer), ("mlp", 100 + step + layer)]
+]
+
+
+def test_declared_lines_have_their_series_their_errors_and_their_menu(abrupt, make_run, visit):
+    lines = {"title": "Norms", "caption": "Up is more.", "y": ["norm"], "series": "layer", "menu": "part"}
+    by_width = {"title": "By width", "x": "width", "y": ["norm"], "style": "part", "log_x": True, "log_y": True}
+    page = visit(report(abrupt, declare(make_run("run"), "my.norms", NORMS, lines, by_width)))
+    card = figure(page, "Norms")
+    assert "Up is more." in card.inner_text() and page.locator("td").count() == 0
+    traces = "data.map(({name, x, y}) => [name, x, y])"
+    assert drawn(card, traces) == [
+        ["layer 0", [0, 20], [1.000001, 21.000001]],
+        ["layer 1", [0, 20], [1.000001 + 1, 22.000001]],
+    ]
+    card.get_by_role("button", name="mlp").click()
+    assert drawn(card, "data[0].error_y.array") == [12.5, 15]
+
+    card = figure(page, "By width")
+    assert drawn(card, traces)[1] == ["mlp", [1, 10], [120, 121]]
+    card.get_by_role("slider").press("Home")
+    assert drawn(card, traces)[1] == ["mlp", [1, 10], [100, 101]]
+    assert [drawn(card, f"layout.{axis}axis.type") for axis in "xy"] == ["log", "log"]
+
+
+def test_declared_bars_heat_maps_and_scatters_show_the_rows_that_they_select(abrupt, make_run, visit):
+    mlp = {"where": {"part": "mlp"}}
+    figures = [
+        {"kind": "bars", "title": "Bars", "x": "part", "y": ["norm"], "where": {"layer": [1, 7]}},
+        {"kind": "heat_map", "title": "Cells", "x": "step", "y": ["layer"], "color": "norm"} | mlp,
+        {"kind": "scatter", "title": "Points", "x": "width", "y": ["norm"], "color": "layer"} | mlp,
+    ]
+    page = visit(report(abrupt, declare(make_run("run"), "my.norms", NORMS, *figures)))
+    bars, cells, points = (figure(page, each["title"]) for each in figures)
+    assert drawn(bars, "data.map(({type, y, x}) => [type, y, x])") == [["bar", ["attention", "mlp"], [22.000001, 121]]]
+    assert drawn(cells, "calcdata[0][0].z") == [[100, 120], [101, 121]]
+    assert cells.get_by_role("slider").count() == 0
+    shown = drawn(points, "data.map(({mode, x, y, marker}) => [mode, x, y, marker.color])")
+    assert shown == [["markers", [1, 10], [120, 121], [0, 1]]]
+
+
+def test_a_figure_that_its_table_does_not_allow_says_why(abrupt, make_run, visit):
+    reasons = {
+        "no column “nrom”": {"y": ["nrom"]},
+        "no column “constructor”": {"y": ["norm"], "series": "constructor"},
+        'No row has {"part":"norms"}': {"y": ["norm"], "where": {"part": "norms"}},
+        "“part” does not hold numbers": {"y": ["part"]},
+        "Several rows have the same step and layer": {"y": ["norm"], "series": "layer"},
+    }
+    run = declare(make_run("run"), "my.norms", NORMS, *({"title": "Norms"} | each for each in reasons.values()))
+    declare(run, "my.damaged", NORMS[:1], {"title": "No y"})
+    page = visit(report(abrupt, run))
+    notes = page.get_by_role("note").all_inner_texts()
+    for note, reason in zip(notes, [*reasons, "my.damaged.json: figure 1: y needs"], strict=True):
+        assert reason in note
+    assert page.locator("section[id] figure").count() == 0
+    assert "attention" in page.locator("td").all_inner_texts()
+
+
+def test_hostile_names_in_a_declared_figure_stay_text(abrupt, make_run, visit):
+    number = f"{HOSTILE} 1"
+    rows = [{"step": 0, HOSTILE: name, number: 1, "x": 1} for name in [HOSTILE, "plain"]]
+    figures = [
+        {"y": [number], "series": HOSTILE},
+        {"y": [number], "menu": HOSTILE, "x": HOSTILE},
+        {"kind": "bars", "x": HOSTILE, "y": [number]},
+        {"kind": "heat_map", "x": "x", "y": [HOSTILE], "color": number},
+        {"kind": "scatter", "x": HOSTILE, "y": [number], "color": number},
+        {"y": [f"{HOSTILE} 2"]},
+    ]
+    texts = {"title": HOSTILE, "caption": HOSTILE}
+    page = visit(report(abrupt, declare(make_run("run"), HOSTILE_FOLDER, rows, *(texts | each for each in figures))))
+    cards = figure(page, HOSTILE).all()
+    assert len(cards) == 5
+    for card in cards:
+        assert {HOSTILE, number} <= {text.strip() for text in card.locator("svg text").all_text_contents()}
+    assert f"{HOSTILE} 2" in page.get_by_role("note").inner_text()
+    assert page.locator("main img, main a, main b, main script").count() == 0
+
+
+def test_a_model_that_is_no_transformer_on_a_task_without_groups_gets_its_figures(abrupt, make_run, visit):
+    run = make_run("run", falling(1000, "loss"), config={"model": {"type": "my.network", "hidden": 8}, "drops": []})
+    patches = [("none", None, -2.0), ("layer", "hook_first", 0.5), ("layer", "hook_second", 1.5), ("all", None, 2.0)]
+    tables = {
+        "patching": [
+            {"scope": scope, "layer": None, "hook": hook, "logit_difference": x} for scope, hook, x in patches
+        ],
+        "geometry": [{"measure": "weight_norm", "component": "mlp", "layer": None, "value": 3.0}],
+        "probes": [{"layer": 0, "hook": "hook_first", "target": "sum", "control": x, "r2": 0.5} for x in (False, True)],
+        "transplant": [{"component": "mlp", "direction": way, "loss": 1.0} for way in ("from_final", "into_final")],
+    }
+    for name, rows in tables.items():
+        rows = [{"step": step, "split": "held_out"} | row for step in (0, 2000) for row in rows]
+        write_rows(run / "analysis" / f"{name}.jsonl", rows)
+    page = visit(report(abrupt, run))
+    assert "· my.network ·" in page.inner_text("header")
+    lines = drawn(figure(page, "Patching a hidden state"), "data.map(({name, y}) => [name, y[0]])")
+    assert lines == [["hook_first", 0.5], ["hook_second", 1.5], ["all layers", 2], ["no patch", -2]]
+    assert drawn(figure(page, "Geometry"), "data.map(({name}) => name)") == ["mlp"]
+    assert page.get_by_role("group", name="positions").count() == 0
+    assert_every_control_draws(page, tables)
+
+
+def test_the_declared_figures_of_built_in_analyses_open_on_the_watched_group(analysed_run, visit, abrupt, tmp_path):
+    run = shutil.copytree(analysed_run, tmp_path / "run")
+    shutil.rmtree(run / "analysis" / "figures", ignore_errors=True)  # as an earlier release left it
+    page = visit(report(abrupt, run))
+    probes = [row for row in read_rows(run / "analysis" / "probes.jsonl") if row["step"] == 20]
+    for name, control in [("entry", False), ("entry, control", True)]:
+        expected = [row["r2_masked"] for row in probes if (row["target"], row["control"]) == ("entry", control)]
+        shown = drawn(figure(page, "Probes by layer"), f"data.find(({{name}}) => name == '{name}').y")
+        assert shown == pytest.approx(expected, rel=5e-4)
+    swaps = read_rows(run / "analysis" / "transplant.jsonl")
+    expected = [row["loss_masked"] for row in swaps if (row["step"], row["direction"]) == (0, "from_final")]
+    assert drawn(figure(page, "Swapping one component"), "data[0].x") == pytest.approx(expected, rel=5e-4)
+
+
 def test_the_slider_shows_the_attention_of_each_step(analysed_run, visit):
     page = visit(analysed_run / "report.html")
     card = figure(page, "Attention maps")
@@ -194,7 +402,7 @@ def test_the_slider_shows_the_attention_of_each_step(analysed_run, visit):
         half_a_level = roots.max(axis=(1, 2), keepdims=True) / 126
         shown = np.array(json.loads(drawn(card, "data && JSON.stringify(plot.data.map(trace => trace.z))")))
         assert np.all(np.abs(shown - roots) <= half_a_level * 1.001)
-    assert {"layer", "head", "weight", "7"} <= set(saved_texts(page, card))
+    assert {"query", "key", "weight", "L3 H7"} <= set(saved_texts(page, card))
 
 
 def test_every_control_of_every_analysis_draws_something(analysed_run, visit):
@@ -224,6 +432,7 @@ def assert_every_control_draws(page, analyses):
     page.set_viewport_size({"width": 390, "height": 800})
     for name in analyses:
         assert page.locator(f"#{name} figure").count() > 0, name
+    assert page.get_by_role("note").all_inner_texts() == []
     blank = page.evaluate("""() => {
       const blank = [];
       for (const card of document.querySelectorAll("section[id] figure")) {

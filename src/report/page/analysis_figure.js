@@ -1,10 +1,12 @@
 // What the analyses share: selecting rows of a tidy table, and drawing them at a step or through training.
 
 const where = (rows, wanted) =>
-  rows.filter((row) => Object.entries(wanted).every(([key, value]) => row[key] === value));
+  rows.filter((row) => Object.entries(wanted).every(([key, value]) => (row[key] ?? null) === value));
 const column = (rows, key) => rows.map((row) => row[key] ?? null);
 const levels = (rows, key) => distinct(column(rows, key));
-const words = (name) => String(name).replaceAll("_", " ");
+const columnsOf = (rows) => distinct(rows.flatMap(Object.keys));
+/** A name with spaces for its underscores, unless it is one to be typed, as a hook's is. */
+const words = (name) => (/^\w+$/.test(name) ? String(name).replaceAll("_", " ") : String(name));
 
 const SYMBOLS = ["circle", "square", "triangle-up", "triangle-down", "x", "star", "cross"];
 const VIRIDIS = ["#440154", "#46327e", "#365c8d", "#277f8e", "#1fa187", "#4ac16d", "#8ccf3f"];
@@ -22,6 +24,7 @@ const DIVERGING = [
   [0.75, "#f4a582"],
   [1, "#b2182b"],
 ];
+const MOST_NAMED = 40; // a longer legend would dwarf its plot
 const REFERENCE = { color: "#000000", width: 2 };
 
 /** Layers are ordered, so their colours are too: from dark to light. */
@@ -54,8 +57,8 @@ function rowBars(name, rows, labels, key, color) {
   return { name: label(name), y: labels.map(label), x: column(rows, key), ...bars };
 }
 
-const barAxis = () =>
-  axis("", { type: "category", autorange: "reversed", showgrid: false, ticks: "", ticksuffix: " " });
+const barAxis = (title = "") =>
+  axis(title, { type: "category", autorange: "reversed", showgrid: false, ticks: "", ticksuffix: " " });
 
 /** An axis that holds 0 and the `values` of many steps, so that it stays still while the slider moves. */
 function steadyAxis(title, values) {
@@ -71,16 +74,21 @@ class AnalysisFigure extends Figure {
     this.run = run;
     this.rows = rows;
     this.steps = levels(rows, "step");
-    [this.drop] = dropsOf(run, mainMetric([run]));
+    this.drops = dropsOf(run, mainMetric([run]));
+    [this.drop] = this.drops;
   }
 
-  /** Adds a choice of the positions over which `key` is taken, at first the watched ones. Gives the column's name. */
-  group(key) {
-    const names = Object.keys(this.rows[0]).filter((name) => name.startsWith(`${key}_`) && !name.endsWith("_se"));
-    const groups = ["all", ...names.map((name) => name.slice(key.length + 1))];
-    const watched = groups.find((group) => mainMetric([this.run]).endsWith(`_${group}`));
-    const group = this.choice("positions", groups, watched);
-    return () => (group() === "all" ? key : `${key}_${group()}`);
+  /**
+   * Adds a choice among the task's groups of positions over which all of `keys` are taken, at first the watched one.
+   * Returns a function that gives the column of a key, by default the first.
+   */
+  group(...keys) {
+    const columns = columnsOf(this.rows);
+    const ofTask = this.run.curves.flatMap(({ metric }) => metric.match(/^loss_(.+)/)?.[1] ?? []);
+    const groups = ofTask.filter((name) => keys.every((key) => columns.includes(`${key}_${name}`)));
+    const watched = groups.find((name) => mainMetric([this.run]).endsWith(`_${name}`));
+    const group = this.choice("positions", ["all", ...groups], watched);
+    return (key = keys[0]) => (group() === "all" ? key : `${key}_${group()}`);
   }
 
   phase(step) {
@@ -90,12 +98,13 @@ class AnalysisFigure extends Figure {
     return step < this.drop.end ? " · in the drop" : " · after the drop";
   }
 
-  /** The values of `key` that a steady axis should hold: those of the shown step, and all from the plateau on. */
+  /** The rows that a steady axis should hold: those of the shown step, and all from the plateau on. */
+  steadyRows() {
+    return this.rows.filter(({ step }) => step === this.step() || step >= (this.drop?.plateau_start ?? 1));
+  }
+
   steadyValues(key) {
-    return column(
-      this.rows.filter(({ step }) => step === this.step() || step >= (this.drop?.plateau_start ?? 1)),
-      key,
-    );
+    return column(this.steadyRows(), key);
   }
 
   /** Shows `draw(rows, width)` for the rows of the step that a slider chooses. */
@@ -104,23 +113,24 @@ class AnalysisFigure extends Figure {
     this.show((width) => draw(where(this.rows, { step: step() }), width));
   }
 
-  /** Shows `draw()`, `{key, lines, yaxis, shapes}`: column `key` of each line's rows, with the drop shaded. */
+  /** Shows `draw(width)`, `{key, lines, yaxis, shapes, height}`: column `key`, or its own, of each line's rows. */
   throughTraining(draw) {
-    showThroughTraining(this, [this.run], () => {
-      const { key, lines, yaxis = axis(key), shapes = [] } = draw();
-      const data = lines.map(({ name, rows, line, ...more }) => {
-        const trace = rowSeries(name, rows, "step", key, line);
+    showThroughTraining(this, [this.run], (width) => {
+      const { key, lines, yaxis = axis(key), shapes = [], height } = draw(width);
+      const data = lines.map(({ name, rows, line, key: own = key, ...more }) => {
+        const trace = rowSeries(name, rows, "step", own, line);
         if (this.steps.length > 4 || more.mode) return { ...trace, marker: { ...trace.marker, size: 4 }, ...more };
         // Nothing is known between so few steps, so the points speak and the lines only join them.
         const symbol = line.color === REFERENCE.color ? "diamond" : (SYMBOLS[COLOURS.indexOf(line.color)] ?? "circle");
         const marker = { color: line.color, size: 8, symbol: line.dash === "dot" ? `${symbol}-open` : symbol };
         return { ...trace, line: { ...line, width: 1, dash: "2px,3px" }, marker, cliponaxis: false, ...more };
       });
-      const drops = dropsOf(this.run, mainMetric([this.run]));
-      const bands = drops.map((drop) => dropBand(this.run, drop));
-      if (/^(loss|copy_error)/.test(key)) Object.assign(yaxis, { rangemode: "tozero", ...framed(data, drops) });
+      const bands = this.drops.map((drop) => dropBand(this.run, drop));
+      const isError = /^(loss|copy_error)/.test(key) && yaxis.type !== "log";
+      if (isError) Object.assign(yaxis, { rangemode: "tozero", range: undefined, ...framed(data, this.drops) });
       const hovermode = lines.length > 12 ? "closest" : "x unified";
-      return { data, layout: { yaxis, shapes: [...bands, ...shapes], showlegend: true, hovermode } };
+      const showlegend = lines.filter((line) => line.showlegend !== false).length <= MOST_NAMED;
+      return { data, layout: { height, yaxis, shapes: [...bands, ...shapes], showlegend, hovermode } };
     });
   }
 }

@@ -1,4 +1,4 @@
-// Figures of how well matrices are completed: copying, the baseline and generalization.
+// Figures of how well matrices are completed: the baseline and generalization.
 
 const METHODS = {
   model: { name: "model", color: COLOURS[0] },
@@ -7,22 +7,6 @@ const METHODS = {
   copying: { name: "copying", color: "#aab1b9" },
   truth: { name: "true matrix", color: "#333333" },
 };
-
-function copyingFigures(place, rows) {
-  const figure = new AnalysisFigure(place, rows, {
-    title: "Distance from copying",
-    caption: "At 0 the model repeats what it is shown, and answers 0 for a mask; it rises as the model does more.",
-  });
-  const error = figure.group("copy_error");
-  const lines = linesBy(rows, "fill").flatMap((fill) =>
-    levels(rows, "input").map((input) => ({
-      name: `${words(input)}, ${fill.name}`,
-      rows: where(fill.rows, { input }),
-      line: { ...fill.line, dash: input === "low_rank" ? "solid" : "dot" },
-    })),
-  );
-  figure.throughTraining(() => ({ key: error(), lines }));
-}
 
 /** A figure that compares methods on a measure of the reader's choice. `draw` gets them, its column and its axis. */
 function methodFigure(place, rows, { title, caption, half }, draw) {
@@ -62,12 +46,12 @@ function exampleFigure(place, rows) {
         hovertemplate: "%{text}<extra></extra>",
       });
       annotations.push({ text, x: x0 + (columns - 1) / 2, y: y0 - 0.5, yanchor: "bottom", showarrow: false });
-      row.input.forEach((line, i) =>
-        line.forEach((value, j) => {
+      for (const [i, line] of row.input.entries()) {
+        for (const [j, value] of line.entries()) {
           const box = { x0: x0 + j - 0.47, x1: x0 + j + 0.47, y0: y0 + i - 0.47, y1: y0 + i + 0.47 };
           if (value === null) shapes.push({ type: "rect", ...box, line: { color: INK, width: 1.5 } });
-        }),
-      );
+        }
+      }
     });
     const [wide, tall] = [across * (columns + 0.6), (4 / across) * rise];
     const xaxis = { visible: false, fixedrange: true, range: [-0.8, wide - 0.8] };
@@ -100,29 +84,11 @@ function penaltyFigure(place, rows) {
   });
 }
 
-function hiddenCountFigure(place, rows) {
-  const figure = new AnalysisFigure(place, rows, {
-    title: "By the number of hidden entries",
-    caption: "A model that reads fixed partners for each entry falls behind as more of them are hidden.",
-  });
-  figure.atStep((atStep) => ({
-    data: Object.entries({ model_loss: METHODS.model, solver_loss: METHODS.exact }).map(([key, { name, color }]) =>
-      rowSeries(name, atStep, "hidden", key, { color }),
-    ),
-    layout: {
-      xaxis: axis("hidden entries in the matrix", { showgrid: false }),
-      yaxis: steadyAxis("error on each", [...figure.steadyValues("model_loss"), ...column(rows, "solver_loss")]),
-      hovermode: "x unified",
-    },
-  }));
-}
-
 function baselineFigures(place, rows) {
   const of = (...methods) => rows.filter((row) => methods.includes(row.method));
   const [{ mask_probability }] = of("penalized");
   maskFigure(place, of("model", "exact", "copying", "truth"));
   penaltyFigure(place, where(of("model", "exact", "penalized", "truth"), { mask_probability }));
-  if (of("by_hidden").length) hiddenCountFigure(place, of("by_hidden"));
   if (of("example").length) exampleFigure(place, of("example"));
 }
 

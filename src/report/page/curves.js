@@ -1,5 +1,6 @@
 // Curves through training. All of them share one axis of steps: its scale, its zoom and its shaded drops.
 
+const LEVEL_DASHES = ["5px,4px", "1.5px,3px", "11px,3px,2px,3px", "16px,5px"];
 const stepAxis = { scale: "linear", zoom: null, revision: 1, figures: [] };
 const curveOf = (run, metric) => run.curves.find((curve) => curve.metric === metric);
 const dropWord = (drop) => (drop.after < drop.before ? "drop" : "jump");
@@ -50,33 +51,26 @@ function band(runs, from, to, fillcolor, text) {
 const dropBand = (run, drop, text) => band([run], drop.start, drop.end, "rgba(230, 159, 0, 0.18)", text);
 const plateauBand = (run, drop, text) => band([run], drop.plateau_start, drop.start, "rgba(107, 117, 128, 0.08)", text);
 
-function levelLine(value, text, textposition = "end") {
-  return {
-    type: "line",
-    xref: "paper",
-    x0: 0,
-    x1: 1,
-    y0: value,
-    y1: value,
-    line: { color: GREY, width: 1.2, dash: "5px,4px" },
-    label: { text: label(text), textposition, yanchor: "bottom", padding: 4, font: { size: 12, color: GREY } },
-  };
+function levelLine(value, dash = LEVEL_DASHES[0]) {
+  return { type: "line", xref: "paper", x0: 0, x1: 1, y0: value, y1: value, line: { color: GREY, width: 1.2, dash } };
 }
 
+/**
+ * A line for each floor, from the highest down. Floors lie close together and curves lie on them, so they are named in
+ * the legend, where nothing can cross a name.
+ */
 function floorLines(runs, metric) {
   const floors = runs.flatMap((run) => run.floors).filter((floor) => floor.metric === metric);
-  const places = ["end", "middle", "start"]; // labels take turns, since floors may lie close together
-  return distinct(floors.map((floor) => floor.value)).flatMap((value, index) => {
+  const values = distinct(floors.map((floor) => floor.value)).sort((a, b) => b - a);
+  return values.flatMap((value, index) => {
     const alike = floors.filter((floor) => floor.value === value);
     const error = alike[0].standard_error;
-    const text = `${distinct(alike.map((floor) => floor.name)).join(", ")}: ${number(value)}`;
-    if (!error) return [levelLine(value, text, places[index % places.length])];
-    const band = { type: "rect", layer: "below", xref: "paper", x0: 0, x1: 1, y0: value - error, y1: value + error };
-    // A measured floor lies low, where a falling curve leaves room only at its start.
-    return [
-      { ...band, fillcolor: "rgba(107, 117, 128, 0.15)", line: { width: 0 } },
-      levelLine(value, `${text} ± ${error.toPrecision(1)}`, "start"),
-    ];
+    const names = distinct(alike.map((floor) => floor.name)).join(", ");
+    const name = label(`${names}: ${number(value)}${error ? ` ± ${error.toPrecision(1)}` : ""}`);
+    const line = { ...levelLine(value, LEVEL_DASHES[index % LEVEL_DASHES.length]), name, showlegend: true };
+    if (!error) return [line];
+    const spread = { type: "rect", layer: "below", xref: "paper", x0: 0, x1: 1, y0: value - error, y1: value + error };
+    return [{ ...spread, fillcolor: "rgba(107, 117, 128, 0.15)", line: { width: 0 } }, line];
   });
 }
 
@@ -173,15 +167,17 @@ function metricFigure(cards, runs, metric, half) {
       return [plateauBand(run, drop, roomy && "plateau"), dropBand(run, drop, dropWord(drop))];
     });
     const frame = scale() === "linear" ? framed(data, drops) : {};
+    const floors = values.length ? floorLines(runs, metric) : [];
+    // A small figure leaves the names of many runs to the large one, except when it is saved.
+    const isNamed = data.length > 1 && !(half && runs.length > 4 && width < PAPER_WIDTH);
     const layout = {
       height: half ? 280 : 420,
       yaxis: axis(metric, { ...scaled(scale(), values), ...frame }),
       annotations: values.length ? [] : [{ text: "no values", xref: "paper", yref: "paper", showarrow: false }],
-      shapes: [...bands, ...floorLines(runs, metric)],
-      // A small figure leaves the names of many runs to the large one, except when it is saved.
-      showlegend: data.length > 1 && !(half && runs.length > 4 && width < PAPER_WIDTH),
+      shapes: [...bands, ...floors],
+      showlegend: isNamed || floors.length > 0,
     };
-    return { data, layout };
+    return { data: data.map((trace) => ({ showlegend: isNamed, ...trace })), layout };
   });
 }
 

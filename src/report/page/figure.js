@@ -43,8 +43,8 @@ function scaled(type, values) {
 }
 
 /** About how much higher than one line a legend is. Plotly would take that from the plot. */
-function legendRoom(data, width) {
-  const widths = data
+function legendRoom(entries, width) {
+  const widths = entries
     .filter((trace) => trace.name && trace.showlegend !== false)
     .map(({ name }) => 46 + 6.5 * name.length);
   if (widths.reduce((sum, entry) => sum + entry, 0) < width - 80) return 0;
@@ -82,7 +82,8 @@ class Figure {
   }
 
   /** Adds a choice among `options`, unless there is but one. Returns a function that gives the chosen one. */
-  choice(name, options, chosen = options[0], changed = () => this.redraw()) {
+  choice(name, options, first = null, changed = () => this.redraw()) {
+    let chosen = options.includes(first) ? first : options[0];
     const control = element("div", { class: "control", role: "group", "aria-label": name }, element("span", {}, name));
     const choose = (option) => {
       chosen = option;
@@ -132,7 +133,8 @@ class Figure {
 
   contents(width) {
     const { data, layout } = this.draw(width);
-    const height = (layout.height ?? 340) + (layout.showlegend === false ? 0 : legendRoom(data, width));
+    const entries = layout.showlegend === false ? [] : [...data, ...(layout.shapes ?? [])];
+    const height = (layout.height ?? 340) + legendRoom(entries, width);
     return { data, layout: { ...baseLayout(), width, ...layout, height } };
   }
 
@@ -160,7 +162,7 @@ class Figure {
   /** Saves what is shown, with its zoom and its hidden curves, at one width whatever the window's. */
   async save() {
     const { data, layout } = this.contents(PAPER_WIDTH);
-    data.forEach((trace, index) => (trace.visible = this.plot.data[index]?.visible));
+    for (const [index, trace] of data.entries()) trace.visible = this.plot.data[index]?.visible;
     for (const [name, shown] of Object.entries(this.plot.layout)) {
       if (/^[xy]axis/.test(name) && shown.autorange === false && layout[name]) layout[name].range = shown.range;
     }

@@ -17,12 +17,21 @@ function describeStanding(run, metric) {
   return sides.length ? [`It ends at ${number(run.last[metric])}, ${sides.join(" and ")}.`] : [];
 }
 
+/** The point of the curve at which a drop is all but over. `drop.after` is a level that it may reach much later. */
+function endOfDrop(run, { metric, end, before, after }) {
+  const curve = curveOf(run, metric);
+  const isOver = (step, index) => step >= end && (curve.values[index] - before) / (after - before) > 0.9;
+  const step = curve.steps.find(isOver) ?? end;
+  return { step, value: valueAt(curve, step) };
+}
+
 function describeDrop(run, drop) {
+  const end = endOfDrop(run, drop);
   const floor = floorAt(run, drop.metric, drop.before);
   return (
     `${drop.metric} stayed near ${number(drop.before)}${floor ? `, the level of “${floor.name}”,` : ""} ` +
     `from step ${number(drop.plateau_start)} to ${number(drop.start)}, ` +
-    `then ${drop.after < drop.before ? "fell" : "rose"} to ${number(drop.after)} by step ${number(drop.end)}.`
+    `then ${drop.after < drop.before ? "fell" : "rose"} to ${number(end.value)} by step ${number(end.step)}.`
   );
 }
 
@@ -55,10 +64,13 @@ function headline(run) {
     ...(run.last.seconds ? [["training time", duration(run.last.seconds)]] : []),
   ];
   const [task, model, optimizer] = ["task", "model", "optimizer"].map((part) => setting(run, `${part}.type`));
-  const sizes = ["layers", "heads", "width"].map((key) => `${key} ${setting(run, `model.${key}`)}`).join(", ");
+  const sizes = ["layers", "heads", "width"]
+    .filter((key) => setting(run, `model.${key}`) !== undefined)
+    .map((key) => `${key} ${setting(run, `model.${key}`)}`);
+  const sized = sizes.length ? `${model} (${sizes.join(", ")})` : model;
   return [
     element("div", { class: "heading" }, element("h1", {}, run.name), statusOf(run)),
-    note(`${task} · ${model} (${sizes}) · ${optimizer} · seed ${setting(run, "seed")}`),
+    note(`${task} · ${sized} · ${optimizer} · seed ${setting(run, "seed")}`),
     element("p", { class: "lead" }, story(run)),
     definitions("facts", facts),
   ];

@@ -1,74 +1,4 @@
-// Figures of what weights and states hold: transplants, probes, embeddings and geometry.
-
-function transplantFigures(place, rows) {
-  const names = {
-    from_final: "checkpoint, with the final component",
-    into_final: "final model, with the checkpoint's",
-  };
-  const bars = new AnalysisFigure(place, rows, {
-    title: "Swapping one component",
-    caption: "A component holds what was learned if swapping it moves the loss far from that of swapping none.",
-  });
-  const loss = bars.group("loss");
-  // At the last step the two models are the same.
-  const early = bars.steps.findLast((step) => step <= (bars.drop?.start ?? 0)) ?? bars.steps[0];
-  bars.atStep((atStep) => {
-    const data = levels(rows, "direction").map((direction, index) => {
-      const swaps = where(atStep, { direction });
-      return rowBars(names[direction], swaps, column(swaps, "component").map(words), loss(), COLOURS[index]);
-    });
-    const xaxis = steadyAxis(loss(), bars.steadyValues(loss()));
-    return { data, layout: { height: 380, xaxis, yaxis: barAxis(), hovermode: "y unified" } };
-  }, early);
-
-  if (bars.steps.length <= 4) return;
-  const curves = new AnalysisFigure(place, rows, {
-    title: "Swaps through training",
-    caption: "Going into the final model, a component stops doing harm once it has taken its final form.",
-  });
-  const curveLoss = curves.group("loss");
-  const direction = curves.choice("direction", levels(rows, "direction"), "into_final");
-  curves.throughTraining(() => ({
-    key: curveLoss(),
-    lines: linesBy(where(rows, { direction: direction() }), "component"),
-  }));
-}
-
-const blocksPassed = (count) => ["embedding", "1 block"][count] ?? `${count} blocks`;
-
-function probeFigures(place, rows) {
-  const byLayer = new AnalysisFigure(place, rows, {
-    title: "Probes by layer",
-    caption: "A target can be read linearly from a layer as far as its line lies above its dotted, shuffled control.",
-    half: true,
-  });
-  const r2 = byLayer.group("r2");
-  byLayer.atStep((atStep) => {
-    const data = linesBy(atStep, "target").flatMap(({ name, rows: probes, line }) => [
-      { ...rowSeries(name, where(probes, { control: false }), "layer", r2(), line), legendgroup: name },
-      {
-        ...rowSeries(`${name}, control`, where(probes, { control: true }), "layer", r2(), { ...line, dash: "dot" }),
-        ...{ mode: "lines", legendgroup: name, showlegend: false },
-      },
-    ]);
-    const xaxis = axis("blocks passed (0 is the embedding)", { tickvals: levels(rows, "layer"), showgrid: false });
-    const yaxis = steadyAxis("R² on held-out matrices", [1, -0.01, ...column(rows, r2())]);
-    return { data, layout: { height: 340, xaxis, yaxis, hovermode: "x unified" } };
-  });
-
-  const curves = new AnalysisFigure(place, rows, {
-    title: "Probes through training",
-    caption: "A line that rises with the drop is a layer that came to hold the target then.",
-    half: true,
-  });
-  const curveR2 = curves.group("r2");
-  const target = curves.choice("target", levels(rows, "target"));
-  curves.throughTraining(() => ({
-    key: curveR2(),
-    lines: linesByLayer(where(rows, { target: target(), control: false }), blocksPassed),
-    yaxis: steadyAxis("R² on held-out matrices", [1, -0.01, ...column(rows, curveR2())]),
-  }));
-}
+// Figures of what weights and states hold: embeddings and geometry.
 
 /** Embeddings on two principal components. `traces(row, x, y)` draws the points. */
 function componentFigure(place, rows, options, traces) {
@@ -122,12 +52,6 @@ function sequenceEmbeddingFigures(place, tokens, positions) {
   if (positions.length > 0) {
     componentFigure(place, positions, { title: "Position embeddings", caption: caption("position") }, numberedPoints);
   }
-  const lines = linesBy([...tokens, ...positions], "measure");
-  new AnalysisFigure(place, tokens, {
-    title: "Likeness to the final embeddings",
-    caption: "A layout that nears 1 before the amber band was in place before the drop.",
-    half: true,
-  }).throughTraining(() => ({ key: "cka", lines, yaxis: steadyAxis("linear CKA", [1]) }));
 }
 
 function matrixEmbeddingFigures(place, tokens, positions) {
@@ -157,44 +81,40 @@ function matrixEmbeddingFigures(place, tokens, positions) {
 }
 
 function embeddingFigures(place, rows) {
-  const [tokens, positions, permuted] = ["tokens", "positions", "permuted"].map((measure) => where(rows, { measure }));
-  const isMatrix = "value" in tokens[0];
-  (isMatrix ? matrixEmbeddingFigures : sequenceEmbeddingFigures)(place, tokens, positions);
-  if (permuted.length === 0) return; // a rotary model has no position embeddings
-  const shuffled = new AnalysisFigure(place, permuted, {
-    title: "Shuffled positions",
-    caption: isMatrix
-      ? "Shuffling within rows hides the column from the model, and within columns the row."
-      : "A line that parts from the unshuffled one marks an order that the model has come to rely on.",
-    half: true,
-  });
-  const loss = shuffled.group("loss");
-  shuffled.throughTraining(() => ({ key: loss(), lines: linesBy(permuted, "permutation") }));
+  const [tokens, positions] = ["tokens", "positions"].map((measure) => where(rows, { measure }));
+  ("value" in tokens[0] ? matrixEmbeddingFigures : sequenceEmbeddingFigures)(place, tokens, positions);
 }
 
 function geometryFigures(place, rows) {
+  const hasLayers = rows.some(({ layer }) => layer != null);
+  const fainter = hasLayers ? "; later layers are fainter" : "";
   const figure = new AnalysisFigure(place, rows, {
     title: "Geometry",
-    caption: "A line that bends in the amber band is a part that changed with the drop; later layers are fainter.",
+    caption: `A line that bends in the amber band is a part that changed with the drop${fainter}.`,
   });
   const measure = figure.choice("measure", levels(rows, "measure"), "distance_moved");
   const scale = figure.choice("values", ["linear", "log"]);
   const components = levels(rows, "component");
-  const name = (layer) => (layer == null ? "embedding" : `layer ${layer}`);
-  const layers = largest(column(rows, "layer")) + 1;
+  const depth = largest(column(rows, "layer")) + 1;
+  const name = (component) => (layer) => {
+    if (layer != null) return `layer ${layer}`;
+    return component === "residual" && hasLayers ? "embedding" : words(component);
+  };
   const linesOfComponent = (measured, component) =>
-    linesByLayer(where(measured, { component })).map(({ rows: [{ layer }] }, index) => ({
+    linesByLayer(where(measured, { component })).map(({ rows: [{ layer = null }] }, index) => ({
       name: words(component),
       rows: where(measured, { component, layer }),
       line: lineOf(components.indexOf(component)),
-      ...{ legendgroup: component, showlegend: index === 0, opacity: 1 - (0.65 * (layer ?? 0)) / layers },
+      ...{ legendgroup: component, showlegend: index === 0, opacity: 1 - (0.65 * (layer ?? 0)) / depth },
       hovertemplate: layer == null ? "%{y}" : `layer ${layer}: %{y}`,
     }));
   figure.throughTraining(() => {
     const measured = where(rows, { measure: measure() });
     const shown = levels(measured, "component");
     const lines =
-      shown.length === 1 ? linesByLayer(measured, name) : shown.flatMap((part) => linesOfComponent(measured, part));
+      shown.length === 1
+        ? linesByLayer(measured, name(shown[0]))
+        : shown.flatMap((part) => linesOfComponent(measured, part));
     return { key: "value", lines, yaxis: axis(words(measure()), scaled(scale(), column(measured, "value"))) };
   });
 }

@@ -46,15 +46,16 @@ function cellCurves(cards, cells, metrics) {
       return { x: [...y.map(() => 1), 0], y: [...y, largest(run.values[metric()])] };
     });
     const frame = scale() === "linear" && traces.length ? framed(traces, [{ plateau_start: 1 }]) : {};
-    const floors = floorLines(shown, metric());
     const steps = lines.flatMap((line) => line.x);
     const values = lines.flatMap((line) => line.y);
+    const floors = values.length ? floorLines(shown, metric()) : [];
+    const shapes = where(floors, { type: "line" }).length > LEVEL_DASHES.length ? [] : floors;
     const layout = {
       height: 420,
       xaxis: timeAxis("step", { ...scaled(stepScale(), steps), showgrid: false }),
       yaxis: axis(metric(), { ...scaled(scale(), values), ...frame }),
-      shapes: where(floors, { type: "line" }).length > 4 ? [] : floors,
-      showlegend: cells.length > 1,
+      shapes,
+      showlegend: cells.length > 1 || shapes.length > 0,
     };
     return { data: [...lines, ...diamonds], layout };
   });
@@ -120,7 +121,8 @@ function showAgainstValue(figure, cells, keys, yAxis, measure) {
   figure.show(() => {
     const isByCell = !varied.includes(key());
     const numeric = !isByCell && isNumeric(key());
-    const xOf = (cell) => (numeric ? cell.place.get(key()) : label(isByCell ? cell.name : valueText(cell.place.get(key()))));
+    const xOf = (cell) =>
+      numeric ? cell.place.get(key()) : label(isByCell ? cell.name : valueText(cell.place.get(key())));
     const groupOf = (cell) => (isByCell ? "" : cellName(cell, keys, key()));
     const shown = cells.filter((cell) => isByCell || cell.place.has(key()));
     const groups = new Map(shown.map((cell) => [groupOf(cell), []]));
@@ -130,7 +132,8 @@ function showAgainstValue(figure, cells, keys, yAxis, measure) {
     // Past the legend's length, lines of one look share a trace.
     const traces = [];
     [...groups].forEach(([name, group], index) => {
-      const trace = (traces[index % MOST_IN_LEGEND] ??= { name, points: [] });
+      if (index < MOST_IN_LEGEND) traces.push({ name, points: [] });
+      const trace = traces[index % MOST_IN_LEGEND];
       trace.points.push(...group.map((cell) => ({ x: xOf(cell), ...measure(cell), name: cell.name })), { x: null });
     });
     const data = traces.flatMap(({ name, points }, index) => {

@@ -32,6 +32,7 @@ function duration(seconds) {
 const distinct = (values) => [...new Set(values)];
 const largest = (values) => values.reduce((most, value) => (value > most ? value : most), 0);
 const note = (...children) => element("p", { class: "muted" }, ...children);
+const warning = (text) => element("p", { class: "warning", role: "note" }, text);
 
 /** `rows` are lists of strings or elements. */
 function table(headings, rows) {
