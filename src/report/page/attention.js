@@ -66,7 +66,7 @@ function weightScale(top, room) {
   const ticks = [0, 0.01, 0.1, 0.25, 0.5, 1].filter((weight) => weight <= top);
   const place = { orientation: "h", x: 0, xanchor: "left", xpad: 0, y: 1, yanchor: "bottom", ypad: 5 };
   const marks = { tickvals: ticks.map(Math.sqrt), ticktext: ticks, tickangle: 0, tickfont: { size: 11 } };
-  const colorbar = colourBar("weight", { ...place, ...marks, lenmode: "pixels", len: Math.min(room, 340) });
+  const colorbar = colourBar("weight", { ...place, ...marks, lenmode: "pixels", len: Math.min(room - 70, 340) });
   return { colorscale: BLUES, cmin: 0, cmax: Math.sqrt(top), colorbar };
 }
 
