@@ -9,6 +9,8 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import lint_javascript
+
 ROOT = Path(__file__).resolve().parents[1]
 BUILD = ROOT / "build"
 PASSED = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "abrupt" / "clang-tidy"
@@ -74,7 +76,7 @@ def main() -> int:
         ["mypy", *tracked("*.py", ":!tests/")],
     ]
     results = [subprocess.run(command, cwd=ROOT).returncode == 0 for command in commands]
-    return 0 if all([*results, clang_tidy()]) else 1
+    return 0 if all([*results, lint_javascript.main() == 0, clang_tidy()]) else 1
 
 
 if __name__ == "__main__":

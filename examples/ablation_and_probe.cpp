@@ -8,12 +8,12 @@
 int main(int argc, char** argv) try {
   if (argc != 2) throw abrupt::InputError("give the folder of a run on matrix completion");
   const abrupt::Run run(argv[1]);
-  const auto drops = run.drops();
-  if (drops.empty()) throw abrupt::InputError(run.name(), " has no drop");
+  const auto drop = run.main_drop();
+  if (!drop) throw abrupt::InputError(run.name(), " has no drop");
   const abrupt::Batch batch = run.held_out();
 
-  for (const int64_t step : {run.checkpoint_before(drops[0].start), run.last_checkpoint()}) {
-    const abrupt::Transformer model = run.model_at(step);
+  for (const int64_t step : {run.checkpoint_before(drop->start), run.last_checkpoint()}) {
+    const abrupt::Model model = run.model_at(step);
     const auto intact = abrupt::evaluate(model, batch);
     const auto ablated = abrupt::evaluate(model, batch, {abrupt::uniform("blocks.*.attn.hook_pattern")});
     std::cout << "step " << step << ": loss on hidden entries " << intact.at("loss_masked")

@@ -1,7 +1,6 @@
 #include "abrupt/analysis/analyze.hpp"
 
 #include <iostream>
-#include <set>
 
 #include "abrupt/report/report.hpp"
 #include "commands.hpp"
@@ -33,18 +32,16 @@ void print_summary(const AnalyzeSummary& summary, const std::filesystem::path& r
 }  // namespace
 
 Status run(const Analyze& arguments, const Context& context) {
-  std::set<std::string> warned;  // each checkpoint of a run from another device brings the same warning
-  const Run stored(arguments.run, context.registry, [&](const std::string& message) {
-    if (warned.insert(message).second) warn(message);
-  });
+  const Run stored(arguments.run, context.registry, warn);
   const StopSignals signals;
   ProgressBar bar;
   const auto show = [&](int64_t done, int64_t total, const std::string& name, int64_t step) {
     bar.show(done, total, detail::concat(name, " at step ", step));
   };
-  const auto summary =
-      analyze(stored, {arguments.names, arguments.all_steps ? stored.checkpoints() : arguments.steps, arguments.split},
-              {.on_progress = show, .on_warning = warn, .should_stop = StopSignals::received});
+  const auto summary = analyze(stored,
+                               {arguments.names, arguments.all_steps ? stored.checkpoints() : arguments.steps,
+                                arguments.split, arguments.overrides},
+                               {.on_progress = show, .on_warning = warn, .should_stop = StopSignals::received});
   if (const int64_t done = summary.computed + summary.reused; done > 0 && !summary.interrupted)
     bar.show(done, done, "done");
   bar.close();

@@ -11,11 +11,27 @@
 #include "analysis/built_in.hpp"
 #include "commands.hpp"
 #include "core/names.hpp"
+#include "study/worker.hpp"
 
 namespace abrupt {
 namespace {
 
 using namespace command;
+
+constexpr const char* measuring_keys =
+    "Change a key under task, or train.eval_size, device, precision, kernels or threads";
+
+/// `name`, or if there is no such file, the config of that name that is installed with the command.
+std::string find_config(const std::string& name) {
+  namespace fs = std::filesystem;
+  std::error_code unknown;
+  if (name.empty() || fs::exists(name, unknown)) return name;
+  const fs::path installed = fs::read_symlink("/proc/self/exe", unknown).parent_path().parent_path() / "share/abrupt";
+  const fs::path shipped = name.starts_with("configs/") ? installed / name : installed / "configs" / name;
+  if (!fs::is_regular_file(shipped, unknown)) return name;
+  std::cerr << "Using " << shipped.string() << '\n';
+  return shipped.string();
+}
 
 /// The command line: which subcommand takes which arguments.
 class CommandLine {
@@ -63,7 +79,10 @@ class CommandLine {
   static void add_run(CLI::App& sub, std::string& run) { sub.add_option("RUN", run, "A run folder")->required(); }
 
   static void add_config(CLI::App& sub, std::string& config) {
-    sub.add_option("CONFIG", config, "A JSON config; a run's config.json will do")->required();
+    sub.add_option("CONFIG", config,
+                   "A JSON config, such as a run's config.json, or a shipped one such as configs/quick.json")
+        ->transform(find_config)
+        ->required();
   }
 
   static void add_overrides(CLI::App& sub, Overrides& overrides,
@@ -118,6 +137,7 @@ class CommandLine {
     auto [sub, sweep] = add<TrainSweep>("sweep", "Train a grid of configs over seeds, or go on with one",
                                         "rates.json --out runs/rates --seeds 0-4");
     sub.add_option("FILE", sweep.file, "A config, or a JSON object with base and any of grid, cases and seeds")
+        ->transform(find_config)
         ->required();
     sub.add_option("--out", sweep.out, "The study folder (default: runs/NAME for NAME.json)")->type_name("STUDY");
     add_overrides(sub, sweep.overrides, "Change a key of the base");
@@ -151,11 +171,12 @@ class CommandLine {
       add_run(sub, eval.run);
       add_step(sub, eval.step);
       sub.add_option("--split", eval.split, "The split to measure on (default: held_out)")->type_name("NAME");
-      add_overrides(sub, eval.overrides, "Change a key under task, or train.eval_size, device, precision or kernels");
+      add_overrides(sub, eval.overrides, measuring_keys);
       sub.add_option("--intervene", eval.interventions,
                      "A JSON file with a list of interventions (default: those of training)")
           ->type_name("LIST");
-      CLI::Option* out = sub.add_option("--out", eval.out, "Write tokens, targets and predictions as safetensors");
+      CLI::Option* out =
+          sub.add_option("--out", eval.out, "Write inputs, targets, predictions and losses as safetensors");
       out->type_name("FILE");
       sub.add_option("--record", eval.record, "Also write the activations at a hook; * is any text. May be repeated")
           ->type_name("HOOK")
@@ -179,6 +200,7 @@ class CommandLine {
       sub.add_option("DIR", load.source, "A folder with config.json and safetensors weights")->required();
       sub.add_option("--out", load.out, "The run folder")->type_name("RUN")->required();
       sub.add_option("--config", load.config, "A JSON config for all but the model (default: fine-tuning on text)")
+          ->transform(find_config)
           ->type_name("CONFIG");
       add_overrides(sub, load.overrides);
     }
@@ -205,9 +227,10 @@ class CommandLine {
         for (std::string step; std::getline(list, step, ',');) arguments.steps.push_back(parse_count("--steps", step));
       };
       sub.add_option_function<std::string>("--steps", read_steps,
-                                           "The checkpoints (default: before and after the first drop, and the last)")
+                                           "The checkpoints (default: before and after the main drop, and the last)")
           ->type_name("all|N,...");
       sub.add_option("--split", analyze.split, "The split to measure on (default: held_out)")->type_name("NAME");
+      add_overrides(sub, analyze.overrides, measuring_keys);
     }
     {
       auto [sub, complete] = add<Complete>("complete", "Fill in a matrix by least nuclear norm, and with a model",
@@ -261,6 +284,10 @@ int fail(const char* message, Status status) {
 int cli(int argc, const char* const* argv, const Registry& registry) {
   prepare_process();
   try {
+    // A program that passes on its own arguments comes here again when it is started with them.
+    std::optional<FreshWorkers> workers;
+    if (const std::vector<std::string> arguments(argv, argv + argc); arguments == process_arguments())
+      workers.emplace(registry);
     const int status = CommandLine(registry).run(argc, argv);
     return std::cout.flush() ? status : fail("cannot write to standard output", failure);
   } catch (const InputError& error) {

@@ -94,6 +94,7 @@ struct Analyze {
   bool all_steps = false;
   std::vector<int64_t> steps;
   std::string split = "held_out";
+  Overrides overrides;
 };
 Status run(const Analyze& arguments, const Context& context);
 

@@ -9,7 +9,7 @@
 #include "abrupt/analysis/nuclear_norm.hpp"
 #include "abrupt/model/inference.hpp"
 #include "abrupt/run/run.hpp"
-#include "analysis/built_in.hpp"
+#include "analysis/matrices.hpp"
 #include "commands.hpp"
 #include "console.hpp"
 #include "core/names.hpp"
@@ -89,7 +89,7 @@ void require_fit(const Matrix& matrix, const Run& run) {
   }
 }
 
-Matrix filled_by(const Transformer& model, Matrix matrix) {
+Matrix filled_by(const Model& model, Matrix matrix) {
   const auto values = at::tensor(matrix.entries).unsqueeze(0);
   const auto tokens = MatrixCompletion::encode(values.nan_to_num(0), values.isnan()).tokens;
   const auto filled = values.where(values.isfinite(), predict(model, tokens).squeeze(2).to(at::kCPU, at::kDouble));

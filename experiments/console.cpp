@@ -5,6 +5,7 @@
 
 #include <iomanip>
 #include <iostream>
+#include <set>
 
 #include "abrupt/core/error.hpp"
 #include "io/json_files.hpp"
@@ -36,6 +37,8 @@ std::string bar(int64_t done, int64_t total) {
 }  // namespace
 
 void warn(const std::string& message) {
+  static std::set<std::string> given;  // a command may read one file many times
+  if (!given.insert(message).second) return;
   std::cerr << (on_terminal() ? "\r\033[K" : "") << "warning: " << message << '\n';
 }
 

@@ -10,7 +10,7 @@
 
 namespace abrupt::command {
 
-/// Prints a warning to standard error.
+/// Prints a warning to standard error, once.
 void warn(const std::string& message);
 
 /// A value for reading: a string as it is, a real number to four digits.

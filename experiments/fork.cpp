@@ -14,6 +14,12 @@ namespace abrupt::command {
 
 Status run(const Fork& arguments, const Context& context) {
   return on_all_ranks(context, [&] {
+    if (const auto orphan = arguments.resume ? find_orphaned_fork(arguments.run, arguments.step, arguments.overrides,
+                                                                  arguments.out, context.registry, warn)
+                                             : std::nullopt) {
+      return follow([&](const Monitor& monitor) { return resume(*orphan, std::nullopt, monitor); }, orphan->config(),
+                    context);
+    }
     const Run parent(arguments.run, context.registry, warn);
     const int64_t step = arguments.step ? *arguments.step : parent.last_checkpoint();
     const auto start = arguments.resume ? fork_or_resume : fork;

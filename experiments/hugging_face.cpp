@@ -3,21 +3,23 @@
 #include "abrupt/train/import.hpp"
 #include "commands.hpp"
 #include "console.hpp"
+#include "run/summary.hpp"
 
 namespace abrupt::command {
 
 Status run(const Import& arguments, const Context& context) {
   const Run imported = import_hugging_face(
       arguments.source, arguments.out, {arguments.config, arguments.overrides, context.registry}, {.on_warning = warn});
-  const Json summary = imported.summary();
-  if (summary.at("status") == "diverged") throw Error("the weights or the loss of the imported model are not finite");
-  const Json& row = summary.at("final");
+  const Summary summary = read_summary(imported);
+  if (summary.status == RunStatus::diverged)
+    throw Error("the weights or the loss of the imported model are not finite");
+  const Json& row = summary.final_row;
   Json result = {{"run", arguments.out}, {"model", imported.config().at("model").at("type")}};
   if (!row.is_null()) result["loss"] = row.at("loss");
   print_result(result, context);
   if (row.is_null()) {
     std::cerr << "To train it on a text: abrupt fork " << arguments.out << " --out RUN --set task.path=FILE\n";
-  } else if (summary.at("status") != "finished") {
+  } else if (summary.status != RunStatus::finished) {
     std::cerr << "To train it: abrupt resume " << arguments.out << '\n';
   }
   return success;

@@ -10,6 +10,7 @@
 #include "follow.hpp"
 #include "report/text_plot.hpp"
 #include "run/curves.hpp"
+#include "run/summary.hpp"
 #include "stop_signals.hpp"
 
 namespace abrupt::command {
@@ -65,15 +66,15 @@ Status follow(const std::function<Run(const Monitor&)>& training, const Json& co
   bar.close();
   print_outcome(run, context);
 
-  const Json summary = run.summary();
-  if (summary.at("status") == "diverged") {
+  const Summary summary = read_summary(run);
+  if (summary.diverged_at) {
     throw Error(
-        "the run diverged: the loss is not finite at step ", summary.at("diverged_at"),
+        "the run diverged: the loss is not finite at step ", *summary.diverged_at,
         run.checkpoints().empty() ? "" : detail::concat("; its last checkpoint is step ", run.last_checkpoint()));
   }
-  if (summary.at("status") == "finished") return success;
-  std::cerr << "Stopped at step " << summary.at("final").at("step") << ". To go on: abrupt resume "
-            << run.folder().string() << '\n';
+  if (summary.status == RunStatus::finished) return success;
+  std::cerr << "Stopped at step " << (summary.final_row.is_null() ? Json(0) : summary.final_row.at("step"))
+            << ". To go on: abrupt resume " << run.folder().string() << '\n';
   return StopSignals::received() ? interrupted : success;
 }
 

@@ -4,21 +4,14 @@
 #include <string>
 #include <vector>
 
-#include "abrupt/analysis/analyses.hpp"
 #include "analysis/columns.hpp"
 #include "analysis/heads.hpp"
-#include "analysis/states.hpp"
+#include "analysis/models.hpp"
 
 namespace abrupt::analysis {
-namespace {
 
-Intervention flatten_heads(int64_t layer, std::vector<int64_t> heads = {}) {
-  return uniform(block_hook(layer, "attn.hook_pattern"), std::move(heads));
-}
-
-}  // namespace
-
-Table ablation(const Transformer& model, const Batch& batch, std::optional<int64_t> columns) {
+Table ablate_heads(const Model& model, const Batch& batch, const RelationsOf& relations) {
+  const auto points = pattern_points(model);
   Table table;
   at::Tensor intact_losses;
   const auto ablate = [&](const std::string& scope, const Json& labels, const Interventions& interventions) {
@@ -33,23 +26,30 @@ Table ablation(const Transformer& model, const Batch& batch, std::optional<int64
 
   ablate("none", Json::object(), {});
   ablate("all", Json::object(), {uniform("blocks.*.attn.hook_pattern")});
-  for (int64_t layer = 0; layer < model.options().layers; ++layer) {
-    ablate("layer", {{"layer", layer}}, {flatten_heads(layer)});
+  for (int64_t layer = 0; layer < std::ssize(points); ++layer) {
+    ablate("layer", {{"layer", layer}}, {uniform(points[layer])});
   }
 
   std::map<std::string, std::map<int64_t, std::vector<int64_t>>> kinds;  // the heads of each kind, by layer
-  for (const auto& head : describe_heads(model, batch, columns)) {
+  for (const auto& head : describe_heads(model, batch, relations)) {
     const auto layer = head["layer"].get<int64_t>();
     const auto index = head["head"].get<int64_t>();
-    ablate("head", head, {flatten_heads(layer, {index})});
+    ablate("head", head, {uniform(points[layer], {index})});
     kinds[head["kind"].get<std::string>()][layer].push_back(index);
   }
   for (const auto& [kind, layers] : kinds) {
     Interventions interventions;
-    for (const auto& [layer, heads] : layers) interventions.push_back(flatten_heads(layer, heads));
+    for (const auto& [layer, heads] : layers) interventions.push_back(uniform(points[layer], heads));
     ablate("kind", {{"kind", kind}}, interventions);
   }
   return table;
+}
+
+Analysis ablation_analysis() {
+  const auto prepare = [](const Subject& subject) {
+    return with(ablate_heads, subject.data(), relations_of(task_of(subject)));
+  };
+  return {.prepare = prepare, .run_objection = lacks_heads};
 }
 
 }  // namespace abrupt::analysis

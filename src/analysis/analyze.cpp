@@ -6,13 +6,16 @@
 #include <string_view>
 
 #include "analysis/built_in.hpp"
+#include "analysis/figures.hpp"
 #include "analysis/stored_table.hpp"
 #include "core/device.hpp"
 #include "core/names.hpp"
 #include "io/checksum.hpp"
 #include "io/files.hpp"
+#include "io/json_files.hpp"
 #include "run/layout.hpp"
-#include "run/record.hpp"
+#include "run/machine.hpp"
+#include "run/measuring.hpp"
 #include "tasks/splits.hpp"
 
 namespace abrupt {
@@ -20,9 +23,9 @@ namespace {
 
 using Analyses = std::map<std::string, Analysis>;
 
-Analyses choose_analyses(const Run& run, const Task& task, const std::vector<std::string>& names,
+Analyses choose_analyses(const Subject& subject, const Task& task, const std::vector<std::string>& names,
                          std::map<std::string, std::string>& left_out) {
-  const Analyses known = analysis::known(run.registry());
+  const Analyses known = analysis::known(subject.run.registry());
   const auto known_names = keys_of(known);
 
   Analyses chosen;
@@ -32,28 +35,31 @@ Analyses choose_analyses(const Run& run, const Task& task, const std::vector<std
                        listing(known_names));
     }
     const auto& analysis = known.at(name);
-    const std::string objection = analysis.objection ? analysis.objection(task) : "";
+    const std::string to_task = analysis.objection ? analysis.objection(task) : "";
+    const std::string objection = to_task.empty() && analysis.run_objection ? analysis.run_objection(subject) : to_task;
     if (objection.empty()) {
       chosen[name] = analysis;
     } else if (names.empty()) {
       left_out[name] = objection;
     } else {
-      throw InputError(name, " does not fit the task ", run.config().at("task").at("type"), ": ", objection);
+      throw InputError(
+          name, " does not fit ",
+          to_task.empty() ? "this run" : detail::concat("the task ", subject.run.config().at("task").at("type")), ": ",
+          objection);
     }
   }
   return chosen;
 }
 
-std::set<int64_t> around_first_drop(const Run& run, int64_t final_step, const Warn& warn) {
+std::set<int64_t> around_main_drop(const Run& run, int64_t final_step, const Warn& warn) {
   const auto checkpoints = run.checkpoints();
-  const auto watched = run.config().at("drops");
-  const auto drops = run.drops();
-  if (drops.empty() || watched.empty() || watched.front().at("metric") != drops.front().metric) {
+  const std::optional<Drop> found = run.main_drop();
+  if (!found) {
     warn("the run has no drop to look on both sides of, so its first and last checkpoints are analysed");
     return {checkpoints.front(), final_step};
   }
 
-  const Drop& drop = drops.front();
+  const Drop& drop = *found;
   const auto from_middle = [&](int64_t step) { return std::abs(drop.plateau_start + drop.start - 2 * step); };
   int64_t before = std::ranges::min(checkpoints, {}, from_middle);
   if (before < drop.plateau_start || before > drop.start) {
@@ -68,11 +74,11 @@ std::vector<int64_t> choose_steps(const Run& run, const std::vector<int64_t>& as
                                   const Warn& warn) {
   const auto checkpoints = run.checkpoints();
   for (const int64_t step : asked) run_folder::require_checkpoint(run.folder(), checkpoints, step);
-  const auto steps = asked.empty() ? around_first_drop(run, final_step, warn) : std::set(asked.begin(), asked.end());
+  const auto steps = asked.empty() ? around_main_drop(run, final_step, warn) : std::set(asked.begin(), asked.end());
   return {steps.begin(), steps.end()};
 }
 
-std::string checksum(const Transformer& model) {
+std::string checksum(const Model& model) {
   uint32_t sum = 0;
   for (const auto& parameter : model.parameters()) {
     const auto values = parameter.value.cpu().contiguous();
@@ -89,7 +95,7 @@ struct Job {
   Json final_step;  ///< a column of its rows, or none
   Measure measure{};
 
-  Table rows(const Subject& subject, const Transformer& model, int64_t step) {
+  Table rows(const Subject& subject, const Model& model, int64_t step) {
     if (!measure) measure = analysis.prepare(subject);
     Table labelled;
     for (const auto& measurement : measure(model)) {
@@ -101,18 +107,24 @@ struct Job {
   }
 };
 
-std::vector<Job> plan_jobs(const Analyses& analyses, const Subject& subject, int64_t final_step) {
-  const Json config = subject.run.config();
+/// All of a config that an analysis's rows depend on.
+Json settings_of(const Json& config) {
+  return {{"task", config.at("task")},
+          {"eval_size", config.at("train").at("eval_size")},
+          {"precision", config.at("precision")}};
+}
+
+std::vector<Job> plan_jobs(const Analyses& analyses, const Subject& subject, int64_t final_step,
+                           const Json& shared_settings, const std::filesystem::path& folder) {
   const std::string final_weights = checksum(subject.final_model);
   std::vector<Job> jobs;
   for (const auto& [name, analysis] : analyses) {
     const Json column = analysis.uses_final_model ? Json{{"final_step", final_step}} : Json::object();
-    Json settings = {{"options", analysis.options},
-                     {"task", config.at("task")},
-                     {"eval_size", config.at("train").at("eval_size")},
-                     {"precision", config.at("precision")}};
+    Json settings = {{"options", analysis.options}};
+    settings.update(shared_settings);
     if (analysis.uses_final_model) settings["final_model"] = {final_step, final_weights};
-    jobs.push_back({name, analysis, {subject.run.folder() / "analysis", name, settings}, column});
+    analysis::store_figures(folder, name, analysis.figures);
+    jobs.push_back({name, analysis, {folder, name, settings}, column});
   }
   return jobs;
 }
@@ -122,9 +134,9 @@ void work_through(const std::vector<int64_t>& steps, std::vector<Job>& jobs, con
   const int64_t total = std::ssize(steps) * std::ssize(jobs);
   int64_t done = 0;
   for (const int64_t step : steps) {
-    std::optional<Transformer> model;
+    std::optional<Model> model;
     try {
-      model = subject.run.model_at(step);
+      model = subject.run.model_at(step, subject.final_model.compute());
     } catch (const Error& error) {
       if (steps.size() == 1) throw;
       monitor.on_warning(detail::concat("step ", step, " is passed over: ", error.what()));
@@ -157,23 +169,33 @@ AnalyzeMonitor with_every_member(AnalyzeMonitor monitor) {
 }  // namespace
 
 AnalyzeSummary analyze(const Run& run, const AnalyzeOptions& options, const AnalyzeMonitor& monitor) {
-  const auto experiment = run.experiment();
+  const auto follower = with_every_member(monitor);
+  const auto experiment = measuring_experiment(run, options.overrides);
   const auto task = make_task(experiment);
   split_size(task->info(), options.split);  // which refuses one that the task lacks
-  AnalyzeSummary summary;
-  const auto analyses = choose_analyses(run, *task, options.names, summary.left_out);
+  const ComputeScope threads(measuring_threads(experiment));
   const int64_t final_step = run.last_checkpoint();
-  const auto follower = with_every_member(monitor);
+  const Compute compute = measuring_compute(run, experiment, options.overrides, follower.on_warning);
+  const Subject subject{run, options.split, run.model_at(final_step, compute), options.overrides};
+
+  AnalyzeSummary summary;
+  const auto analyses = choose_analyses(subject, *task, options.names, summary.left_out);
   const auto steps = choose_steps(run, options.steps, final_step, follower.on_warning);
   if (!experiment.train.interventions.empty()) {
     follower.on_warning("the run was trained under train.interventions, but analyses measure its weights without them");
   }
 
-  const ComputeScope threads(measuring_threads(experiment));
-  const Subject subject{run, options.split, run.model_at(final_step)};
-  create_folder(run.folder() / "analysis");
-  const FolderLock lock(run.folder() / "analysis", follower.on_warning);
-  auto jobs = plan_jobs(analyses, subject, final_step);
+  // Tables of other settings must not take the place of the run's own.
+  std::filesystem::path folder = run.folder() / "analysis";
+  Json settings = settings_of(run.config());
+  if (const Json changed = settings_of(to_json(experiment)); changed != settings_of(to_json(run.experiment()))) {
+    settings = changed;
+    folder /= detail::concat("changed/", std::hex, crc32c(to_text(changed)));
+    write_json(folder / "settings.json", settings);
+  }
+  create_folder(folder);
+  const FolderLock lock(folder, follower.on_warning);
+  auto jobs = plan_jobs(analyses, subject, final_step, settings, folder);
   work_through(steps, jobs, subject, follower, summary);
   for (const auto& job : jobs) {
     job.table.join();

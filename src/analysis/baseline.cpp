@@ -2,10 +2,13 @@
 #include <vector>
 
 #include "analysis/comparison.hpp"
-#include "analysis/prepared.hpp"
+#include "analysis/matrices.hpp"
 
 namespace abrupt::analysis {
 
+namespace {
+
+/// Its rows by the number of hidden entries, of which each has a part only, are over `by_hidden_size` matrices.
 Measure prepare_baseline(const MatrixCompletionOptions& task, const Sample& sample, int64_t by_hidden_size) {
   std::vector<Comparison> comparisons;
   size_t as_trained = 0;
@@ -18,7 +21,7 @@ Measure prepare_baseline(const MatrixCompletionOptions& task, const Sample& samp
   for (const double penalty : {0.0005, 0.001, 0.002, 0.005, 0.01}) comparisons[as_trained].add_penalized(penalty);
   const Comparison by_hidden(task, {sample.task_seed, sample.split, by_hidden_size}, Json::object());
 
-  return [=](const Transformer& model) {
+  return [=](const Model& model) {
     Table table;
     for (const auto& comparison : comparisons) comparison.add_rows(table, model);
     by_hidden.add_rows_by_hidden(table, model);
@@ -27,8 +30,18 @@ Measure prepare_baseline(const MatrixCompletionOptions& task, const Sample& samp
   };
 }
 
-Table baseline(const Transformer& model, const MatrixCompletionOptions& task, const Sample& sample) {
+}  // namespace
+
+Table baseline(const Model& model, const MatrixCompletionOptions& task, const Sample& sample) {
   return prepare_baseline(task, sample, sample.size)(model);
+}
+
+Analysis baseline_analysis() {
+  Analysis analysis = on_matrices([](const Subject& subject, const MatrixCompletionOptions& task) {
+    return prepare_baseline(task, sample_of(subject), evaluated_sample(subject).size);
+  });
+  analysis.options = "by_hidden";  // so that a table without those rows is measured again
+  return analysis;
 }
 
 }  // namespace abrupt::analysis

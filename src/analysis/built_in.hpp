@@ -1,18 +1,28 @@
 #pragma once
 
+#include <ATen/ops/tensor.h>
+
 #include <map>
-#include <optional>
 #include <string>
 
-#include "abrupt/experiment/registry.hpp"
-#include "abrupt/tasks/matrix_completion.hpp"
+#include "abrupt/run/subject.hpp"
 
 namespace abrupt::analysis {
 
-/// The registry's analyses, and under the names that it leaves free the built-in ones, bound to a run's data.
+/// The registry's analyses, and the built-in ones under the names that it leaves free.
 std::map<std::string, Analysis> known(const Registry& registry);
 
-/// The options of a task that is matrix completion.
-std::optional<MatrixCompletionOptions> matrix_options(const Task& task);
+// What the built-in analyses share.
+
+std::shared_ptr<const Task> task_of(const Subject& subject);
+
+/// The measure that calls `function` with the model and these arguments.
+template <class Function, class... Arguments>
+Measure with(Function function, const Arguments&... arguments) {
+  return [=](const Model& model) { return function(model, arguments...); };
+}
+
+/// 0 … count − 1 in random order.
+inline at::Tensor shuffled(int64_t count, Random& random) { return at::tensor(random.permutation(count)); }
 
 }  // namespace abrupt::analysis

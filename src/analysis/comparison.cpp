@@ -11,8 +11,9 @@
 
 #include "abrupt/analysis/nuclear_norm.hpp"
 #include "abrupt/model/inference.hpp"
-#include "analysis/batches.hpp"
 #include "analysis/columns.hpp"
+#include "tasks/batches.hpp"
+#include "tasks/matrix_structure.hpp"
 
 namespace abrupt::analysis {
 namespace {
@@ -69,12 +70,12 @@ Json Comparison::row(const char* method, const at::Tensor& answers) const {
   return result;
 }
 
-void Comparison::add_rows(Table& table, const Transformer& model) const {
+void Comparison::add_rows(Table& table, const Model& model) const {
   table.push_back(row("model", predict(model, batch_.tokens)));
   table.insert(table.end(), rows_.begin(), rows_.end());
 }
 
-void Comparison::add_rows_by_hidden(Table& table, const Transformer& model) const {
+void Comparison::add_rows_by_hidden(Table& table, const Model& model) const {
   const at::Tensor hidden = hidden_entries(batch_), counts = hidden.sum(1);
   const auto mean_errors = [&](const at::Tensor& answers) {
     return ((answers.cpu().view_as(hidden) - batch_.targets).square() * hidden).sum(1) / counts;
@@ -90,7 +91,7 @@ void Comparison::add_rows_by_hidden(Table& table, const Transformer& model) cons
   }
 }
 
-Json Comparison::example(const Transformer& model) const {
+Json Comparison::example(const Model& model) const {
   const auto typical = hidden_entries(batch_).sum(1) >= task_.mask_probability * (task_.rows * task_.columns);
   const auto index = typical.to(at::kLong).argmax().item<int64_t>();
   const auto chosen = sequences(batch_, index, index + 1);

@@ -19,17 +19,17 @@ class Comparison {
   void add_penalized(double penalty);
 
   /// Adds the row of the model, then those of the other methods.
-  void add_rows(Table& table, const Transformer& model) const;
+  void add_rows(Table& table, const Model& model) const;
 
   /// Adds a row for each number of hidden entries, with the model's and the exact solver's error on each of them.
-  void add_rows_by_hidden(Table& table, const Transformer& model) const;
+  void add_rows_by_hidden(Table& table, const Model& model) const;
 
   const Batch& batch() const { return batch_; }
   /// The exact solver's matrices.
   const at::Tensor& exact() const { return exact_; }
 
   /// One matrix, as it is and as it is shown, and as the model and the exact solver complete it.
-  Json example(const Transformer& model) const;
+  Json example(const Model& model) const;
 
  private:
   /// Adds the solver's row, and returns its matrices.

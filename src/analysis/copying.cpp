@@ -7,12 +7,12 @@
 #include "abrupt/analysis/analyses.hpp"
 #include "abrupt/core/error.hpp"
 #include "abrupt/model/inference.hpp"
-#include "analysis/batches.hpp"
 #include "analysis/columns.hpp"
+#include "analysis/matrices.hpp"
 
 namespace abrupt::analysis {
 
-Table copying(const Transformer& model, const Batch& batch) {
+Table copying(const Model& model, const Batch& batch) {
   const auto hidden = hidden_entries(batch);
   Table table;
   const auto show = [&](const char* input, const at::Tensor& values) {
@@ -31,6 +31,11 @@ Table copying(const Transformer& model, const Batch& batch) {
   Random random(0, "analysis/full_rank");
   show("full_rank", batch.targets.take(shuffled(batch.targets.numel(), random)).view(batch.targets.sizes()));
   return table;
+}
+
+Analysis copying_analysis() {
+  return on_matrices(
+      [](const Subject& subject, const MatrixCompletionOptions&) { return with(copying, subject.data()); });
 }
 
 }  // namespace abrupt::analysis

@@ -1,16 +1,19 @@
+#include "analysis/embeddings.hpp"
+
 #include <ATen/TensorOperators.h>
 #include <ATen/ops/arange.h>
 #include <ATen/ops/constant_pad_nd.h>
-#include <ATen/ops/zeros.h>
 
+#include <ATen/ops/cat.h>
+#include <ATen/ops/isin.h>
 #include <functional>
 #include <optional>
 
-#include "analysis/batches.hpp"
 #include "analysis/columns.hpp"
+#include "analysis/models.hpp"
 #include "analysis/point_clouds.hpp"
-#include "analysis/prepared.hpp"
-#include "analysis/states.hpp"
+#include "core/singular_vectors.hpp"
+#include "tasks/batches.hpp"
 
 namespace abrupt::analysis {
 namespace {
@@ -25,7 +28,7 @@ at::Tensor common_tokens(const at::Tensor& sequences) {
   return counts.index_fill(0, rare, 0).nonzero().flatten();
 }
 
-at::Tensor position_embeddings(const Transformer& model) { return model.parameter("pos_embed.weight").value.detach(); }
+at::Tensor position_embeddings(const Model& model) { return model.parameter("pos_embed.weight").value.detach(); }
 
 /// Some rows of an embedding, with their first two principal components.
 struct Cloud {
@@ -93,7 +96,7 @@ void shuffle_rows(const at::Tensor& order) {
   for (const auto& row : order.unbind()) row.copy_(row.take(shuffled(row.size(0), random)));
 }
 
-void add_permuted_rows(Table& table, const Transformer& model, const Batch& batch, std::optional<int64_t> columns) {
+void add_permuted_rows(Table& table, const Model& model, const Batch& batch, std::optional<int64_t> columns) {
   const auto original = position_embeddings(model);
   const auto permuted = model.clone();
   const int64_t entries = batch.tokens.size(1);
@@ -118,14 +121,17 @@ void add_permuted_rows(Table& table, const Transformer& model, const Batch& batc
 
 }  // namespace
 
-Measure prepare_embeddings(const Transformer& final_model, const Batch& batch, std::optional<int64_t> columns) {
-  if (columns) matrices(batch, *columns);  // which refuses any other batch
-  const auto all_shown =
-      columns ? MatrixCompletion::encode(batch.targets, at::zeros(batch.targets.sizes(), at::kBool)).tokens
-              : batch.tokens;
-  const auto tokens = common_tokens(all_shown);
-  const auto values =
-      columns ? at::zeros({MatrixCompletion::vocabulary}).put(all_shown, batch.targets).take(tokens) : at::Tensor();
+Measure prepare_embeddings(const Model& final_model, const Batch& batch, std::optional<int64_t> columns) {
+  // Where tokens and answers are both numbers, those of the answers count too, and the mask does not.
+  const at::Tensor token_values = at::tensor(final_model.dimensions().token_values);
+  at::Tensor tokens = batch.tokens.flatten(), values;
+  if (token_values.numel() > 0 && batch.loss == Loss::squared_error) {
+    tokens = at::cat({tokens, at::isin(token_values, batch.targets).nonzero().flatten()});
+    tokens = common_tokens(tokens.masked_select(token_values.take(tokens).isfinite()));
+    values = token_values.take(tokens);
+  } else {
+    tokens = common_tokens(tokens);
+  }
   const auto positions = at::arange(batch.tokens.size(1));
   const Cloud final_tokens(final_model.token_embeddings(), tokens);
   std::optional<Cloud> final_positions;  // a rotary model has none
@@ -133,12 +139,12 @@ Measure prepare_embeddings(const Transformer& final_model, const Batch& batch, s
     final_positions.emplace(position_embeddings(final_model), positions);
   }
 
-  return [=](const Transformer& model) {
+  return [=](const Model& model) {
     require_same_shape(model, final_model);
     const Cloud own_tokens(model.token_embeddings(), tokens);
     Table table;
     table.push_back(layout("tokens", own_tokens, final_tokens));
-    if (columns) {
+    if (values.defined()) {
       add_values(table[0], own_tokens, values);
     } else {
       table[0]["token"] = integers(tokens);
@@ -153,12 +159,17 @@ Measure prepare_embeddings(const Transformer& final_model, const Batch& batch, s
   };
 }
 
-Table embeddings(const Transformer& model, const Transformer& final_model, const Batch& batch) {
-  return prepare_embeddings(final_model, batch, std::nullopt)(model);
-}
-
-Table embeddings(const Transformer& model, const Transformer& final_model, const Batch& batch, int64_t columns) {
-  return prepare_embeddings(final_model, batch, columns)(model);
+Analysis embeddings_analysis() {
+  const auto prepare = [](const Subject& subject) {
+    const Batch batch = subject.data();
+    return prepare_embeddings(subject.final_model, batch, task_of(subject)->relations(sequences(batch, 0, 1)).columns);
+  };
+  const auto objection = [](const Subject& subject) {
+    const Model& model = subject.final_model;
+    return model.is_transformer() && model.dimensions().vocabulary > 0 ? ""
+                                                                       : "it needs the built-in transformer, on tokens";
+  };
+  return {.prepare = prepare, .uses_final_model = true, .run_objection = objection};
 }
 
 }  // namespace abrupt::analysis

@@ -7,8 +7,8 @@
 #include "abrupt/model/inference.hpp"
 #include "analysis/columns.hpp"
 #include "analysis/comparison.hpp"
+#include "analysis/matrices.hpp"
 #include "analysis/posterior.hpp"
-#include "analysis/prepared.hpp"
 #include "tasks/matrix_completion_json.hpp"
 #include "tasks/splits.hpp"
 
@@ -53,10 +53,16 @@ Measure prepare_floors(const MatrixCompletionOptions& task, Sample sample) {
   const Batch& batch = comparison.batch();
   const Json solver = row_of("nuclear_norm", (comparison.exact() - batch.targets).square(), batch);
   const Json least = row_of("posterior_mean", least_errors(task, sample, batch), batch);
-  return [=](const Transformer& model) -> Table {
+  return [=](const Model& model) -> Table {
     const at::Tensor answers = predict(model, batch.tokens).cpu().view_as(batch.targets);
     return {row_of("model", (answers - batch.targets).square(), batch), solver, least};
   };
+}
+
+Analysis floors_analysis() {
+  return on_matrices([](const Subject& subject, const MatrixCompletionOptions& task) {
+    return prepare_floors(task, evaluated_sample(subject));
+  });
 }
 
 }  // namespace abrupt::analysis

@@ -6,8 +6,8 @@
 
 #include "abrupt/core/error.hpp"
 #include "analysis/comparison.hpp"
-#include "analysis/prepared.hpp"
-#include "analysis/states.hpp"
+#include "analysis/matrices.hpp"
+#include "model/slices.hpp"
 
 namespace abrupt::analysis {
 namespace {
@@ -64,22 +64,28 @@ std::vector<Variant> variants_of(const Options& task, int64_t positions) {
   return variants;
 }
 
-}  // namespace
-
 Measure prepare_generalization(const Options& task, const Sample& sample, int64_t positions) {
   std::vector<Comparison> comparisons;
   for (const auto& variant : variants_of(task, positions)) {
     comparisons.emplace_back(variant.options, sample, variant.labels());
   }
-  return [=](const Transformer& model) {
+  return [=](const Model& model) {
     Table table;
     for (const auto& comparison : comparisons) comparison.add_rows(table, model);
     return table;
   };
 }
 
-Table generalization(const Transformer& model, const Options& task, const Sample& sample) {
+}  // namespace
+
+Table generalization(const Model& model, const Options& task, const Sample& sample) {
   return prepare_generalization(task, sample, longest_sequence(model))(model);
+}
+
+Analysis generalization_analysis() {
+  return on_matrices([](const Subject& subject, const Options& task) {
+    return prepare_generalization(task, sample_of(subject), longest_sequence(subject.final_model));
+  });
 }
 
 }  // namespace abrupt::analysis

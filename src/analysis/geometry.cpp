@@ -12,13 +12,15 @@
 #include <utility>
 #include <vector>
 
+#include "abrupt/analysis/analyses.hpp"
 #include "abrupt/model/inference.hpp"
 #include "abrupt/tasks/evaluate.hpp"
-#include "analysis/batches.hpp"
+#include "analysis/built_in.hpp"
 #include "analysis/columns.hpp"
+#include "analysis/models.hpp"
 #include "analysis/point_clouds.hpp"
-#include "analysis/prepared.hpp"
-#include "analysis/states.hpp"
+#include "run/first_weights.hpp"
+#include "tasks/batches.hpp"
 
 namespace abrupt::analysis {
 namespace {
@@ -34,18 +36,13 @@ Json measurement(const char* measure, const std::string& component, std::optiona
 
 /// What a pass forward and backward shows.
 struct Pass {
-  Transformer model;  ///< a copy whose parameters hold their gradients
+  Model model;  ///< a copy whose parameters hold their gradients
   /// These two are by hook, and then by slice of the batch.
   std::map<std::string, std::vector<at::Tensor>> states;
   std::map<std::string, std::vector<at::Tensor>> entropies;  ///< of attention, one for each sequence
 };
 
-/// The sum of the targets' shares in the loss.
-double weight_of(const Batch& batch) {
-  return batch.weights.defined() ? batch.weights.sum().item<double>() : static_cast<double>(batch.targets.numel());
-}
-
-Pass pass_through(const Transformer& model, const Batch& batch) {
+Pass pass_through(const Model& model, const Batch& batch) {
   const at::AutoGradMode with_gradients(true);
   Pass pass{model.clone(), {}, {}};
   for (const auto& parameter : pass.model.parameters()) parameter.value.requires_grad_(true);
@@ -58,15 +55,16 @@ Pass pass_through(const Transformer& model, const Batch& batch) {
     pass.states[name].push_back(state.detach());
     return state;
   };
-  Hooks hooks = {{"blocks.*.attn.hook_pattern", keep_entropy}};
-  for (const auto& name : state_hooks(model)) hooks.push_back({name, keep_state});
+  Hooks hooks;
+  for (const auto& name : pattern_points(model)) hooks.push_back({name, keep_entropy});
+  for (const auto& name : model.architecture().state_points()) hooks.push_back({name, keep_state});
 
   const double whole_weight = weight_of(batch);
-  const int64_t count = std::max<int64_t>(1, positions_a_pass / batch.tokens.size(1));
-  for (int64_t first = 0; first < batch.tokens.size(0); first += count) {
+  const int64_t count = std::max<int64_t>(1, positions_a_pass / batch.targets.size(1));
+  for (int64_t first = 0; first < batch.targets.size(0); first += count) {
     const Batch slice = sequences(batch, first, first + count);
     const double share = whole_weight > 0 ? weight_of(slice) / whole_weight : 0;
-    (share * mean_loss(pass.model.forward(slice.tokens, hooks), slice)).backward();
+    (share * mean_loss(pass.model.forward(slice.inputs(), hooks), slice)).backward();
   }
   return pass;
 }
@@ -74,12 +72,13 @@ Pass pass_through(const Transformer& model, const Batch& batch) {
 double norm_over(const std::vector<Parameter>& parameters, const std::function<at::Tensor(const Parameter&)>& tensor) {
   double squares = 0;
   for (const auto& parameter : parameters) {
-    squares += tensor(parameter).detach().to(at::kDouble).square().sum().item<double>();
+    const at::Tensor values = tensor(parameter);  // a parameter that the loss does not use has no gradient
+    if (values.defined()) squares += values.detach().to(at::kDouble).square().sum().item<double>();
   }
   return std::sqrt(squares);
 }
 
-void add_parameter_rows(Table& table, const Transformer& model, const Transformer& first_model) {
+void add_parameter_rows(Table& table, const Model& model, const Model& first_model) {
   std::map<std::pair<Component, std::optional<int64_t>>, std::vector<Parameter>> groups;
   for (const auto& parameter : model.parameters()) groups[{parameter.component, parameter.layer}].push_back(parameter);
 
@@ -107,22 +106,21 @@ void add_parameter_rows(Table& table, const Transformer& model, const Transforme
   }
 }
 
-}  // namespace
-
-Measure prepare_geometry(const Transformer& first_model, const Transformer& final_model, const Batch& batch) {
+Measure prepare_geometry(const Model& first_model, const Model& final_model, const Batch& batch) {
   require_same_shape(first_model, final_model);
-  const auto sample = sequences(batch, 0, std::max<int64_t>(1, most_positions / batch.tokens.size(1)));
-  const auto hooks = state_hooks(final_model);
-  return [=, final_states = record(final_model, sample.tokens, hooks)](const Transformer& model) {
+  const auto sample = sequences(batch, 0, std::max<int64_t>(1, most_positions / batch.targets.size(1)));
+  const auto hooks = final_model.architecture().state_points();
+  return [=, final_states = record(final_model, sample.inputs(), hooks)](const Model& model) {
     require_same_shape(model, first_model);
     const auto pass = pass_through(model, sample);
     Table table;
     add_parameter_rows(table, pass.model, first_model);
-    for (int64_t layer = 0; layer < model.options().layers; ++layer) {
+    const auto patterns = pattern_points(model);
+    for (int64_t layer = 0; layer < std::ssize(patterns); ++layer) {
       table.push_back(measurement("attention_entropy", "attention", layer));
-      add_mean(table.back(), "value", at::cat(pass.entropies.at(block_hook(layer, "attn.hook_pattern"))));
+      add_mean(table.back(), "value", at::cat(pass.entropies.at(patterns[layer])));
     }
-    for (int64_t depth = 0; depth <= model.options().layers; ++depth) {
+    for (int64_t depth = 0; depth < std::ssize(hooks); ++depth) {
       const auto& hook = hooks[depth];
       const double cka = linear_cka(at::cat(pass.states.at(hook)).flatten(0, 1), final_states.at(hook).flatten(0, 1));
       table.push_back(measurement("cka", "residual", depth > 0 ? std::optional(depth - 1) : std::nullopt, cka));
@@ -131,9 +129,19 @@ Measure prepare_geometry(const Transformer& first_model, const Transformer& fina
   };
 }
 
-Table geometry(const Transformer& model, const Transformer& first_model, const Transformer& final_model,
-               const Batch& batch) {
+}  // namespace
+
+Table geometry(const Model& model, const Model& first_model, const Model& final_model, const Batch& batch) {
   return prepare_geometry(first_model, final_model, batch)(model);
+}
+
+Analysis geometry_analysis() {
+  const auto prepare = [](const Subject& subject) {
+    Model first_model = subject.final_model.clone();
+    FirstWeights(subject.run).fill(first_model);  // the checkpoint of step 0 may be gone
+    return prepare_geometry(first_model, subject.final_model, subject.data());
+  };
+  return {.prepare = prepare, .uses_final_model = true};
 }
 
 }  // namespace abrupt::analysis

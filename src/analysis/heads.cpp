@@ -2,9 +2,7 @@
 
 #include <ATen/TensorOperators.h>
 #include <ATen/core/grad_mode.h>
-#include <ATen/ops/arange.h>
 #include <ATen/ops/cat.h>
-#include <ATen/ops/ones.h>
 #include <ATen/ops/stack.h>
 
 #include <map>
@@ -12,9 +10,10 @@
 #include <string>
 #include <vector>
 
-#include "analysis/batches.hpp"
 #include "analysis/columns.hpp"
-#include "analysis/states.hpp"
+#include "analysis/models.hpp"
+#include "model/attention_mask.hpp"
+#include "tasks/batches.hpp"
 
 namespace abrupt::analysis {
 namespace {
@@ -24,66 +23,22 @@ constexpr int64_t largest_pattern = 128;
 constexpr double least_excess_of_position = 0.25;
 constexpr double least_excess_of_group = 0.5;
 
-/// The kinds of key that a head is scored on: first those given by position, then those given by the data.
-struct Relations {
-  std::vector<std::string> names;
-  at::Tensor by_position;  ///< [query × key, relation]
-  /// Its length, if the sequences are a question, a separator and an answer as long. Then only the queries that answer
-  /// are scored, and each has a source: the place in the question that it answers.
-  int64_t question = 0;
-};
-
-Relations relations_in(const Batch& batch, std::optional<int64_t> columns, c10::Device device) {
-  const int64_t question = batch.tokens.size(1) == 2 * (batch.prompt_length - 1) ? batch.prompt_length - 1 : 0;
-  const auto key = at::arange(batch.tokens.size(1));
-  const auto query = key.slice(0, question).unsqueeze(1);
-  std::vector<std::string> names = {"itself"};
-  std::vector<at::Tensor> related = {query == key};
-  if (columns) {
-    const int64_t width = matrices(batch, *columns).size(2);
-    names.insert(names.end(), {"same_row", "same_column"});
-    related.push_back((query.floor_divide(width) == key.floor_divide(width)) & (query != key));
-    related.push_back((query % width == key % width) & (query != key));
-  } else {
-    names.emplace_back("previous");
-    related.push_back(query - 1 == key);
-  }
-  if (question > 0) {
-    names.insert(names.end(), {"source", "before_source", "separator", "like_source"});
-    related.insert(related.end(), {query - question == key, query - question - 1 == key,
-                                   (key == question) & (query - key > 1)});  // else it is itself or the previous
-  } else {
-    for (const auto& [group, members] : batch.groups) names.push_back(group);
-  }
-  return {names, at::stack(related, -1).flatten(0, 1).to(device, at::kFloat), question};
-}
-
-/// [batch, 1, source, key]: the question's other places that hold the same token as the source.
-at::Tensor like_source(const at::Tensor& questions) {
-  const auto place = at::arange(questions.size(1), questions.device());
-  return ((questions.unsqueeze(2) == questions.unsqueeze(1)) & (place.unsqueeze(1) != place)).unsqueeze(1);
-}
-
 /// From patterns [batch or 1, head, query, key] to the mean query's scores, [batch, head, relation].
-at::Tensor scores_of(const at::Tensor& whole_patterns, const Relations& relations, const Batch& batch) {
-  const auto patterns = whole_patterns.slice(2, relations.question);
-  std::vector scores = {patterns.flatten(2).matmul(relations.by_position).expand({batch.tokens.size(0), -1, -1})};
-  if (relations.question > 0) {
-    const auto alike = like_source(batch.tokens.slice(1, 0, relations.question).to(patterns.device()));
-    scores.push_back((patterns.slice(3, 0, relations.question) * alike).flatten(2).sum(2, true));
-  } else {
-    const auto received = patterns.sum(2);
-    for (const auto& [group, members] : batch.groups) {
-      scores.push_back((received * members.to(patterns.device()).unsqueeze(1)).sum(2, true));
+at::Tensor relation_scores(const at::Tensor& patterns, const Relations& relations, int64_t size) {
+  const int64_t length = patterns.size(3);
+  const auto scored = patterns.slice(2, relations.first_query).flatten(2);
+  std::vector<at::Tensor> scores;
+  for (const auto& [name, holds] : relations.kinds) {
+    const auto spans = [&, &tensor = holds](int64_t axis, int64_t whole) {
+      return tensor.size(axis) == 1 || tensor.size(axis) == whole;
+    };
+    if (holds.dim() != 3 || !spans(0, size) || !spans(1, length) || holds.size(2) != length) {
+      throw Error("the task's relation ", name, " must be [batch or 1, query or 1, key], but is ", holds.sizes());
     }
+    const auto keys = holds.to(scored.options()).expand({-1, length, length}).slice(1, relations.first_query);
+    scores.push_back(scored.matmul(keys.flatten(1).unsqueeze(2)).expand({size, -1, -1}));
   }
-  return at::cat(scores, 2) / patterns.size(2);
-}
-
-at::Tensor uniform_pattern(const Transformer& model, int64_t positions) {
-  auto visible = at::ones({1, 1, positions, positions}, model.compute().device);
-  if (model.options().block.causal) visible = visible.tril();
-  return visible / visible.sum(-1, true);
+  return at::cat(scores, 2) / (length - relations.first_query);
 }
 
 /// The name whose score is furthest from chance towards 1, if it has gone at least that share of the way.
@@ -101,46 +56,62 @@ std::optional<std::string> strongest(const Json& row, std::span<const std::strin
   return best;
 }
 
+/// A relation that is the same for all queries is a group of keys.
 std::string kind_of(const Json& row, const Relations& relations) {
-  const std::span names = relations.names;
-  const auto by_position = relations.question > 0 ? names.size() : static_cast<size_t>(relations.by_position.size(1));
-  return strongest(row, names.first(by_position), least_excess_of_position)
-      .value_or(strongest(row, names.subspan(by_position), least_excess_of_group).value_or("other"));
+  std::vector<std::string> by_position, groups;
+  for (const auto& [name, holds] : relations.kinds) (holds.size(1) == 1 ? groups : by_position).push_back(name);
+  return strongest(row, by_position, least_excess_of_position)
+      .value_or(strongest(row, groups, least_excess_of_group).value_or("other"));
 }
 
 }  // namespace
 
-Table describe_heads(const Transformer& model, const Batch& batch, std::optional<int64_t> columns) {
-  const at::NoGradGuard no_gradients;
-  const auto relations = relations_in(batch, columns, model.compute().device);
+RelationsOf relations_of(const std::shared_ptr<const Task>& task) {
+  return [task](const Batch& batch) { return task->relations(batch); };
+}
 
+std::string lacks_heads(const Subject& subject) {
+  return pattern_points(subject.final_model).empty()
+             ? "it needs a model with the hook points blocks.L.attn.hook_pattern"
+             : "";
+}
+
+Table describe_heads(const Model& model, const Batch& batch, const RelationsOf& relations_in) {
+  const at::NoGradGuard no_gradients;
   struct Seen {
     std::vector<at::Tensor> scores;  // a slice each
     at::Tensor pattern_sum;          // [head, query, key]
   };
   std::map<std::string, Seen> seen;
-  for (const auto& slice : slices(model, batch)) {
+  std::vector<at::Tensor> of_flat_pattern;
+  Relations relations;
+  for (const auto& slice : batch_slices(model, batch)) {
+    relations = relations_in(slice);
+    const int64_t size = slice.targets.size(0);
     const auto look = [&](const at::Tensor& patterns, const std::string& name) {
       auto& [scores, pattern_sum] = seen[name];
-      scores.push_back(scores_of(patterns, relations, slice));
+      scores.push_back(relation_scores(patterns, relations, size));
       const auto sum = patterns.slice(2, 0, largest_pattern).slice(3, 0, largest_pattern).sum(0);
       pattern_sum = pattern_sum.defined() ? pattern_sum + sum : sum;
       return patterns;
     };
-    model.forward(slice.tokens, {{"blocks.*.attn.hook_pattern", look}});
+    model.forward(slice.inputs(), {{"blocks.*.attn.hook_pattern", look}});
+    const auto visible = visible_keys(slice.attention_mask, model.architecture().is_causal(), slice.targets.size(1),
+                                      model.compute().device);
+    of_flat_pattern.push_back(relation_scores(flat_pattern(visible), relations, size));
   }
+  const auto chance = at::cat(of_flat_pattern).mean(at::IntArrayRef{0, 1}).cpu();
 
-  const auto chance =
-      scores_of(uniform_pattern(model, batch.tokens.size(1)), relations, batch).mean(at::IntArrayRef{0, 1}).cpu();
   Table table;
-  for (int64_t layer = 0; layer < model.options().layers; ++layer) {
-    const auto& [slice_scores, pattern_sum] = seen.at(block_hook(layer, "attn.hook_pattern"));
+  const auto points = pattern_points(model);
+  for (size_t layer = 0; layer < points.size(); ++layer) {
+    const auto& [slice_scores, pattern_sum] = seen.at(points[layer]);
     const auto scores = at::cat(slice_scores).cpu().permute({1, 2, 0});  // [head, relation, batch]
     for (int64_t head = 0; head < scores.size(0); ++head) {
       Json row = {{"layer", layer}, {"head", head}, {"kind", nullptr}};
       for (int64_t relation = 0; relation < scores.size(1); ++relation) {
-        add_mean(row, relations.names[relation], scores[head][relation]);
-        row[relations.names[relation] + "_chance"] = chance[relation].item<double>();
+        add_mean(row, relations.kinds[relation].name, scores[head][relation]);
+        row[relations.kinds[relation].name + "_chance"] = chance[relation].item<double>();
       }
       row["kind"] = kind_of(row, relations);
       row["pattern"] = rounded(pattern_sum[head] / scores.size(2), 3);

@@ -1,15 +1,30 @@
 #pragma once
 
 #include <cstdint>
-#include <optional>
+#include <functional>
 
 #include "abrupt/core/json.hpp"
-#include "abrupt/model/transformer.hpp"
+#include "abrupt/model/model.hpp"
 #include "abrupt/tasks/task.hpp"
+#include "analysis/built_in.hpp"
 
 namespace abrupt::analysis {
 
+using RelationsOf = std::function<Relations(const Batch& batch)>;
+
+RelationsOf relations_of(const std::shared_ptr<const Task>& task);
+
 /// A row for each head, layer by layer: `layer`, `head`, `kind`, its scores and its mean `pattern` on the batch.
-Table describe_heads(const Transformer& model, const Batch& batch, std::optional<int64_t> columns);
+Table describe_heads(const Model& model, const Batch& batch, const RelationsOf& relations);
+
+/// The objection of an analysis of heads to a model that has none.
+std::string lacks_heads(const Subject& subject);
+
+// The analyses of `analyses.hpp`, for any relations.
+
+Table ablate_heads(const Model& model, const Batch& batch, const RelationsOf& relations);
+
+Table attention_table(const Model& model, const Batch& batch, const RelationsOf& relations,
+                      const std::vector<Showcase>& showcases);
 
 }  // namespace abrupt::analysis

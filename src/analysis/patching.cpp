@@ -1,58 +1,82 @@
+#include "analysis/patching.hpp"
+
 #include <ATen/TensorOperators.h>
-#include <ATen/core/grad_mode.h>
 #include <ATen/ops/cat.h>
 
-#include <string>
-#include <vector>
-
-#include "abrupt/analysis/analyses.hpp"
 #include "abrupt/model/inference.hpp"
-#include "analysis/batches.hpp"
+#include "abrupt/tasks/evaluate.hpp"
 #include "analysis/columns.hpp"
-#include "analysis/states.hpp"
+#include "tasks/batches.hpp"
 
 namespace abrupt::analysis {
 namespace {
 
-constexpr const char* every_layer = "blocks.*.attn.hook_z";
-
 struct Patch {
   Json labels;
-  std::string pattern;                ///< empty: patch nothing
-  std::vector<at::Tensor> outputs{};  ///< a slice each
+  std::vector<std::string> points;
+  std::vector<at::Tensor> losses{}, donor_losses{};  ///< a slice each
 };
+
+/// Both ways of saying which answer the outputs lean to follow from the two losses.
+Json patch_row(const Patch& patch, const Batch& donor, const Batch& counterfactual) {
+  const auto losses = at::cat(patch.losses).cpu(), donor_losses = at::cat(patch.donor_losses).cpu();
+  const auto leaning = losses.to(at::kDouble) - donor_losses;
+  Json row = patch.labels;
+  add_like_loss(row, "loss", losses, counterfactual);
+  add_like_loss(row, "donor_loss", donor_losses, donor);
+
+  at::Tensor counted = donor.targets != counterfactual.targets;
+  for (const at::Tensor& weights : {donor.weights, counterfactual.weights}) {
+    if (weights.defined()) counted = counted & (weights > 0);
+  }
+  if (donor.loss == Loss::cross_entropy) {
+    add_by_group(row, "logit_difference", leaning * counted, donor, counted);
+  } else {
+    add_by_group(row, "slope", leaning * counted, donor, (donor.targets - counterfactual.targets).square() * counted);
+  }
+  return row;
+}
 
 }  // namespace
 
-Table patching(const Transformer& model, const Batch& batch) {
-  std::vector<Patch> patches = {{{{"scope", "none"}, {"layer", nullptr}}, ""}};
-  for (int64_t layer = 0; layer < model.options().layers; ++layer) {
-    patches.push_back({{{"scope", "layer"}, {"layer", layer}}, block_hook(layer, "attn.hook_z")});
+Table patch_into(const Model& model, const Batch& donor, const Batch& counterfactual) {
+  if (counterfactual.targets.sizes() != donor.targets.sizes()) {
+    throw Error("the task's counterfactual must have the batch's shape, ", donor.targets.sizes());
   }
-  patches.push_back({{{"scope", "all"}, {"layer", nullptr}}, every_layer});
+  const auto points = model.architecture().patch_points();
+  std::vector<Patch> patches = {{{{"scope", "none"}, {"layer", nullptr}, {"hook", nullptr}}, {}}};
+  for (size_t layer = 0; layer < points.size(); ++layer) {
+    patches.push_back({{{"scope", "layer"}, {"layer", layer}, {"hook", points[layer]}}, {points[layer]}});
+  }
+  patches.push_back({{{"scope", "all"}, {"layer", nullptr}, {"hook", nullptr}}, points});
 
-  const at::NoGradGuard no_gradients;
-  for (const auto& slice : slices(model, batch)) {
-    const auto negated = MatrixCompletion::encode(-slice.targets, hidden_entries(slice));
-    const auto donor = record(model, slice.tokens, {every_layer});
-    const auto from_donor = [&](const at::Tensor&, const std::string& name) { return donor.at(name); };
-    for (auto& [labels, pattern, outputs] : patches) {
+  const auto donors = batch_slices(model, donor), counterfactuals = batch_slices(model, counterfactual);
+  for (size_t slice = 0; slice < donors.size(); ++slice) {
+    const auto activations = record(model, donors[slice].inputs(), points);
+    const auto from_donor = [&](const at::Tensor&, const std::string& name) { return activations.at(name); };
+    for (Patch& patch : patches) {
       Hooks hooks;
-      if (!pattern.empty()) hooks.push_back({pattern, from_donor});
-      outputs.push_back(model.forward(negated.tokens, hooks));
+      for (const std::string& point : patch.points) hooks.push_back({point, from_donor});
+      const auto outputs = predict(model, counterfactuals[slice].inputs(), hooks);
+      patch.losses.push_back(target_losses(outputs, counterfactuals[slice], model.compute().kernels));
+      patch.donor_losses.push_back(target_losses(outputs, donors[slice], model.compute().kernels));
     }
   }
 
   Table table;
-  for (const auto& patch : patches) {
-    const auto output = at::cat(patch.outputs).squeeze(2).cpu();
-    Json row = patch.labels;
-    add_by_group(row, "loss", (output + batch.targets).square(), batch);
-    add_by_group(row, "donor_loss", (output - batch.targets).square(), batch);
-    add_by_group(row, "slope", output * batch.targets, batch, batch.targets.square());
-    table.push_back(std::move(row));
-  }
+  for (const Patch& patch : patches) table.push_back(patch_row(patch, donor, counterfactual));
   return table;
+}
+
+Analysis patching_analysis() {
+  const auto prepare = [](const Subject& subject) {
+    const Batch batch = subject.data();
+    return with(patch_into, batch, task_of(subject)->counterfactual(batch));
+  };
+  const auto objection = [](const Subject& subject) {
+    return subject.final_model.architecture().patch_points().empty() ? "it needs a model with hook points" : "";
+  };
+  return {.prepare = prepare, .run_objection = objection};
 }
 
 }  // namespace abrupt::analysis

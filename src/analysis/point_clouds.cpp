@@ -4,7 +4,6 @@
 #include <ATen/ops/arange.h>
 #include <ATen/ops/cdist.h>
 #include <ATen/ops/linalg_eigvalsh.h>
-#include <ATen/ops/linalg_svd.h>
 #include <ATen/ops/special_entr.h>
 
 #include <algorithm>
@@ -15,13 +14,6 @@ namespace abrupt::analysis {
 at::Tensor centered(const at::Tensor& points) {
   const auto precise = points.detach().to(at::kDouble);
   return precise - precise.mean(0);
-}
-
-at::Tensor right_singular_vectors(const at::Tensor& matrix) {
-  const auto vectors = std::get<2>(at::linalg_svd(matrix.to(at::kDouble), /*full_matrices=*/false));
-  // Rounded values often tie in magnitude. The first of those wins, whatever the SVD's last bits are.
-  const auto largest = vectors.abs().round(9).argmax(-1, true);
-  return vectors * vectors.gather(-1, largest).sign();
 }
 
 double linear_cka(const at::Tensor& left, const at::Tensor& right) {

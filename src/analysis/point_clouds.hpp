@@ -10,9 +10,6 @@ namespace abrupt::analysis {
 /// In fp64, less their mean.
 at::Tensor centered(const at::Tensor& points);
 
-/// The right singular vectors of [..., m, n] as rows, in fp64. The largest entry of each is positive.
-at::Tensor right_singular_vectors(const at::Tensor& matrix);
-
 /// Linear CKA between two descriptions of the same points.
 double linear_cka(const at::Tensor& left, const at::Tensor& right);
 

@@ -3,6 +3,8 @@
 #include <ATen/ops/linalg_solve.h>
 #include <ATen/ops/zeros.h>
 
+#include <ATen/ops/arange.h>
+#include <ATen/ops/ones.h>
 #include <algorithm>
 #include <limits>
 #include <string>
@@ -11,16 +13,18 @@
 #include "abrupt/analysis/analyses.hpp"
 #include "abrupt/core/error.hpp"
 #include "abrupt/model/inference.hpp"
-#include "analysis/batches.hpp"
+#include "analysis/built_in.hpp"
 #include "analysis/columns.hpp"
-#include "analysis/point_clouds.hpp"
-#include "analysis/states.hpp"
+#include "tasks/batches.hpp"
 
 namespace abrupt::analysis {
 namespace {
 
 /// Relative to the states' mean variance. Normalised states lack a direction, so least squares alone is singular.
 constexpr double ridge = 1e-6;
+
+constexpr int64_t fewest_probed = 16, most_probed = 2304;  // sequences
+constexpr int64_t most_probed_positions = 128 * most_probed;
 
 struct AffineMap {
   at::Tensor weight;  ///< [width, values]
@@ -64,49 +68,68 @@ class Regression {
 struct Stacked {
   Table labels;
   std::vector<int64_t> widths;
-  at::Tensor values;  ///< [batch, position, values]
+  at::Tensor values;   ///< [batch, position, values], 0 where not `counted`
+  at::Tensor counted;  ///< bool [batch, position]
 };
 
-Stacked stack_with_controls(const ProbeTargets& targets, const Batch& batch, int64_t test_size) {
-  const int64_t size = batch.tokens.size(0);
+/// For each position of the flattened batch, the one whose target it has in the control. Test and fit do not mix. Whole
+/// sequences are shuffled if all count the same positions, so that the control keeps what a position alone tells.
+at::Tensor control_order(const at::Tensor& counted, int64_t test_size) {
   Random random(0, "analysis/control");
-  const auto test_order = shuffled(test_size, random);
-  const auto order = at::cat({test_order, shuffled(size - test_size, random) + test_size});
+  const bool alike = (counted == counted[0]).all().item<bool>();
+  const at::Tensor order = at::arange(counted.numel()).view_as(counted);
+  for (const auto& [begin, end] : {std::pair<int64_t, int64_t>{0, test_size}, {test_size, counted.size(0)}}) {
+    const at::Tensor part = order.slice(0, begin, end), chosen = counted.slice(0, begin, end);
+    const at::Tensor moved = alike ? part : part.masked_select(chosen);
+    const at::Tensor mixed = moved.index_select(0, shuffled(moved.size(0), random));
+    alike ? part.copy_(mixed) : part.masked_scatter_(chosen, mixed);
+  }
+  return order.flatten();
+}
 
+Stacked stack_with_controls(const ProbeTargets& targets, const Batch& batch, int64_t test_size) {
   Stacked stacked;
-  std::vector<at::Tensor> parts;
+  stacked.counted = at::ones(batch.targets.sizes(), at::kBool);
+  ProbeTargets vectors;
   for (const auto& [name, target] : targets) {
-    if (target.dim() < 2 || target.dim() > 3 || target.sizes().slice(0, 2) != batch.tokens.sizes()) {
-      throw InputError("the probes' target ", name, " has shape ", target.sizes(), ", but the tokens have ",
-                       batch.tokens.sizes(), ": give one value or one vector a position");
+    if (target.dim() < 2 || target.dim() > 3 || target.sizes().slice(0, 2) != batch.targets.sizes()) {
+      throw InputError("the probes' target ", name, " has shape ", target.sizes(), ", but the batch has ",
+                       batch.targets.sizes(), ": give one value or one vector a position");
     }
-    const auto values = target.detach().to(at::kCPU, at::kDouble).reshape({size, target.size(1), -1});
+    vectors[name] = target.detach().to(at::kCPU, at::kDouble).reshape({target.size(0), target.size(1), -1});
+    stacked.counted &= ~vectors[name].isnan().any(2);
+  }
+  if (!stacked.counted.slice(0, test_size).any().item<bool>())
+    throw InputError("the probes have no target to be fitted on");
+
+  const at::Tensor order = control_order(stacked.counted, test_size);
+  std::vector<at::Tensor> parts;
+  for (const auto& [name, values] : vectors) {
     for (const bool control : {false, true}) {
       stacked.labels.push_back({{"target", name}, {"control", control}});
       stacked.widths.push_back(values.size(2));
-      parts.push_back(control ? values.index_select(0, order) : values);
+      parts.push_back(control ? values.flatten(0, 1).index_select(0, order).view(values.sizes()) : values);
     }
   }
-  stacked.values = at::cat(parts, 2);
+  stacked.values = at::cat(parts, 2).masked_fill_(~stacked.counted.unsqueeze(2), 0);
   return stacked;
 }
 
 /// The map from each hook point's state to `targets`.
-std::vector<AffineMap> fit(const Transformer& model, const std::vector<std::string>& hooks, const Batch& batch,
-                           const at::Tensor& targets) {
+std::vector<AffineMap> fit(const Model& model, const std::vector<std::string>& hooks, const Batch& batch,
+                           const at::Tensor& targets, const at::Tensor& counted) {
   std::vector<Regression> regressions;
-  regressions.reserve(hooks.size());
-  for (size_t layer = 0; layer < hooks.size(); ++layer) {
-    regressions.emplace_back(model.options().width, targets.size(2), targets.options());
-  }
   int64_t begin = 0;
-  for (const auto& slice : slices(model, batch)) {
-    const auto states = record(model, slice.tokens, hooks);
-    const auto wanted = targets.narrow(0, begin, slice.tokens.size(0)).flatten(0, 1);
+  for (const auto& slice : batch_slices(model, batch)) {
+    const auto states = record(model, slice.inputs(), hooks);
+    const auto rows = counted.narrow(0, begin, slice.targets.size(0)).flatten().nonzero().flatten();
+    const auto wanted = targets.narrow(0, begin, slice.targets.size(0)).flatten(0, 1).index_select(0, rows);
     for (size_t layer = 0; layer < hooks.size(); ++layer) {
-      regressions[layer].add(states.at(hooks[layer]).flatten(0, 1).to(at::kDouble), wanted);
+      const auto state = states.at(hooks[layer]).flatten(0, 1).index_select(0, rows).to(at::kDouble);
+      if (begin == 0) regressions.emplace_back(state.size(1), targets.size(2), targets.options());
+      regressions[layer].add(state, wanted);
     }
-    begin += slice.tokens.size(0);
+    begin += slice.targets.size(0);
   }
   std::vector<AffineMap> maps(hooks.size());
   std::ranges::transform(regressions, maps.begin(), &Regression::solve);
@@ -114,11 +137,11 @@ std::vector<AffineMap> fit(const Transformer& model, const std::vector<std::stri
 }
 
 /// What each map reads from its hook point, [batch, position, values].
-std::vector<at::Tensor> read(const Transformer& model, const std::vector<std::string>& hooks, const Batch& batch,
+std::vector<at::Tensor> read(const Model& model, const std::vector<std::string>& hooks, const Batch& batch,
                              const std::vector<AffineMap>& maps) {
   std::vector<std::vector<at::Tensor>> pieces(hooks.size());
-  for (const auto& slice : slices(model, batch)) {
-    const auto states = record(model, slice.tokens, hooks);
+  for (const auto& slice : batch_slices(model, batch)) {
+    const auto states = record(model, slice.inputs(), hooks);
     for (size_t layer = 0; layer < hooks.size(); ++layer) {
       pieces[layer].push_back(states.at(hooks[layer]).to(at::kDouble).matmul(maps[layer].weight) + maps[layer].bias);
     }
@@ -130,24 +153,27 @@ std::vector<at::Tensor> read(const Transformer& model, const std::vector<std::st
 
 }  // namespace
 
-Table probes(const Transformer& model, const Batch& batch, const ProbeTargets& targets, int64_t test_size) {
-  const int64_t size = batch.tokens.size(0);
+Table probes(const Model& model, const Batch& batch, const ProbeTargets& targets, int64_t test_size) {
+  const int64_t size = batch.targets.size(0);
   if (test_size < 1 || test_size >= size) {
     throw InputError("probes cannot be tested on ", test_size, " of ", size, " sequences and fitted on the rest");
   }
   if (targets.empty()) return {};
   const auto stacked = stack_with_controls(targets, batch, test_size);
   const auto values = stacked.values.to(model.compute().device);
+  const auto counted = stacked.counted.to(values.device());
+  const auto fit_counted = counted.slice(0, test_size), test_counted = counted.slice(0, 0, test_size);
   const auto fit_values = values.slice(0, test_size);
   const auto test_values = values.slice(0, 0, test_size);
   const auto test = sequences(batch, 0, test_size);
 
-  const auto hooks = state_hooks(model);
-  const auto readings = read(model, hooks, test, fit(model, hooks, sequences(batch, test_size, size), fit_values));
+  const auto hooks = model.architecture().state_points();
+  const auto readings =
+      read(model, hooks, test, fit(model, hooks, sequences(batch, test_size, size), fit_values, fit_counted));
   const auto errors_of = [&](const at::Tensor& answers) {
-    return (answers - test_values).square().split_with_sizes(stacked.widths, 2);
+    return ((answers - test_values).square() * test_counted.unsqueeze(2)).split_with_sizes(stacked.widths, 2);
   };
-  const auto variances = errors_of(fit_values.mean(at::IntArrayRef{0, 1}));
+  const auto variances = errors_of(fit_values.sum(at::IntArrayRef{0, 1}) / fit_counted.sum());
 
   Table table;
   for (size_t layer = 0; layer < hooks.size(); ++layer) {
@@ -157,7 +183,7 @@ Table probes(const Transformer& model, const Batch& batch, const ProbeTargets& t
       const auto variance = variances[target].mean(2);
       Json row = {{"layer", layer}, {"hook", hooks[layer]}};
       row.update(stacked.labels[target]);
-      add_by_group(row, "error", error, test);
+      add_by_group(row, "error", error, test, test_counted);
       add_by_group(row, "r2", variance - error, test, variance);
       table.push_back(std::move(row));
     }
@@ -165,13 +191,19 @@ Table probes(const Transformer& model, const Batch& batch, const ProbeTargets& t
   return table;
 }
 
-ProbeTargets matrix_targets(const Batch& batch, int64_t columns) {
-  const auto truth = matrices(batch, columns);
-  const auto shown = truth.masked_fill(hidden_entries(batch).view(truth.sizes()), 0);
-  const auto first_left = right_singular_vectors(truth.mT()).slice(1, 0, 1);  // [batch, 1, row]
-  return {{"masked_row", shown.repeat_interleave(columns, 1)},
-          {"entry", batch.targets},
-          {"singular_vector", first_left.expand({-1, batch.targets.size(1), -1})}};
+Analysis probes_analysis() {
+  const auto prepare = [](const Subject& subject) {
+    const int64_t length = subject.data(1).targets.size(1);
+    const Batch batch = subject.data(std::clamp(most_probed_positions / length, fewest_probed, most_probed));
+    const int64_t test_size = std::min<int64_t>(256, batch.targets.size(0) / 4);
+    return with(probes, batch, task_of(subject)->probe_targets(batch), test_size);
+  };
+  const auto objection = [](const Subject& subject) -> std::string {
+    if (subject.final_model.architecture().state_points().empty()) return "it needs a model with hook points";
+    if (subject.data(fewest_probed).targets.size(0) == fewest_probed) return "";
+    return detail::concat("it needs ", fewest_probed, " examples or more, to fit on some and test on others");
+  };
+  return {.prepare = prepare, .run_objection = objection};
 }
 
 }  // namespace abrupt::analysis

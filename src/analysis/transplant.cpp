@@ -3,13 +3,14 @@
 #include <vector>
 
 #include "abrupt/analysis/analyses.hpp"
+#include "analysis/built_in.hpp"
 #include "analysis/columns.hpp"
-#include "analysis/states.hpp"
+#include "analysis/models.hpp"
 
 namespace abrupt::analysis {
 namespace {
 
-Transformer with_components(const Transformer& host, const Transformer& donor, const std::vector<Component>& taken) {
+Model with_components(const Model& host, const Model& donor, const std::vector<Component>& taken) {
   auto model = host.clone();
   for (const auto& parameter : model.parameters()) {
     if (std::ranges::count(taken, parameter.component) > 0) {
@@ -21,11 +22,11 @@ Transformer with_components(const Transformer& host, const Transformer& donor, c
 
 }  // namespace
 
-Table transplant(const Transformer& model, const Transformer& final_model, const Batch& batch) {
+Table transplant(const Model& model, const Model& final_model, const Batch& batch) {
   require_same_shape(model, final_model);
   Table table;
   const auto swap = [&](const std::string& name, const std::vector<Component>& components) {
-    const auto one_way = [&](const char* direction, const Transformer& host, const Transformer& donor) {
+    const auto one_way = [&](const char* direction, const Model& host, const Model& donor) {
       Json row = {{"component", name}, {"direction", direction}};
       add_metrics(row, with_components(host, donor, components), batch);
       table.push_back(std::move(row));
@@ -35,14 +36,25 @@ Table transplant(const Transformer& model, const Transformer& final_model, const
   };
 
   swap("none", {});
-  const bool has_positions =
-      std::ranges::count(model.parameters(), Component::position_embedding, &Parameter::component) > 0;
+  const auto has = [&](Component component) {
+    return std::ranges::count(model.parameters(), component, &Parameter::component) > 0;
+  };
   for (size_t index = 0; index < component_names().size(); ++index) {
-    const auto component = static_cast<Component>(index);
-    if (has_positions || component != Component::position_embedding) swap(component_names()[index], {component});
+    if (const auto component = static_cast<Component>(index); has(component))
+      swap(component_names()[index], {component});
   }
-  if (has_positions) swap("embeddings", {Component::token_embedding, Component::position_embedding});
+  if (has(Component::position_embedding))
+    swap("embeddings", {Component::token_embedding, Component::position_embedding});
   return table;
+}
+
+Analysis transplant_analysis() {
+  const auto prepare = [](const Subject& subject) { return with(transplant, subject.final_model, subject.data()); };
+  const auto objection = [](const Subject& subject) {
+    return subject.run.checkpoints().size() < 2 ? "it needs two checkpoints to swap parts between, and the run has one"
+                                                : "";
+  };
+  return {.prepare = prepare, .uses_final_model = true, .run_objection = objection};
 }
 
 }  // namespace abrupt::analysis

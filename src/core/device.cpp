@@ -10,10 +10,13 @@
 #include <c10/cuda/CUDACachingAllocator.h>
 #endif
 
+#include <atomic>
 #include <cmath>
 #include <fstream>
+#include <future>
 #include <limits>
 #include <regex>
+#include <thread>
 
 #include "abrupt/core/error.hpp"
 #include "core/control_groups.hpp"
@@ -45,6 +48,22 @@ void allow_bf16_sums(at::CuBLASReductionOption option) {
   using enum at::CuBLASReductionOption;
   at::globalContext().setAllowBF16ReductionCuBLAS(option == AllowReducedPrecisionWithSplitK,
                                                   option != DisallowReducedPrecisionDisallowSplitK);
+}
+
+/// OpenMP aborts if it cannot start a thread, so more threads than cores are tried first. LibTorch has two pools.
+void require_threads(int64_t count) {
+  static std::atomic<int64_t> proven = 0;
+  if (count <= proven || count <= available_cores()) return;
+  std::vector<std::jthread> threads;
+  std::promise<void> hold;  // destroyed first, which lets them end
+  const std::shared_future<void> release = hold.get_future();
+  try {
+    while (std::ssize(threads) < 2 * count) threads.emplace_back([release] { release.wait(); });
+  } catch (const std::exception& error) {
+    throw InputError("threads is ", count, ", but the limits of this process leave room for about ", threads.size() / 2,
+                     ": ", error.what());
+  }
+  proven = count;
 }
 
 }  // namespace
@@ -118,6 +137,7 @@ ComputeScope::ComputeScope(int64_t threads)
     : previous_threads_(at::get_num_threads()),
       was_flushing_(is_flushing_denormals()),
       previous_bf16_sums_(at::globalContext().allowBF16ReductionCuBLAS()) {
+  require_threads(threads);
   allow_bf16_sums(at::CuBLASReductionOption::DisallowReducedPrecisionAllowSplitK);
   at::set_num_threads(static_cast<int>(threads));
   flush_denormals(true);

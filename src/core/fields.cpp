@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "abrupt/core/error.hpp"
+#include "core/key_error.hpp"
 #include "core/names.hpp"
 
 namespace abrupt {
@@ -12,7 +13,7 @@ namespace {
 [[noreturn]] void refuse_value(const std::string& path, const Json& value, const std::string& reason) {
   constexpr size_t longest = 80;
   const std::string text = value.dump(-1, ' ', true, Json::error_handler_t::replace);
-  throw InputError(path, " is ", text.substr(0, longest), text.size() > longest ? "…" : "", ", ", reason);
+  throw KeyError(path, path, " is ", text.substr(0, longest), text.size() > longest ? "…" : "", ", ", reason);
 }
 
 std::string bound(double value) {
@@ -64,7 +65,7 @@ void Fields::read(const std::string& key, Json& value) {
 
 void Fields::choose(const std::string& key, std::string& value, const std::vector<std::string>& names) {
   if (value.empty() && find_given(key) == nullptr) {
-    throw InputError(path_of(key), " is missing; it must be one of ", listing(names));
+    throw KeyError(path_of(key), path_of(key), " is missing; it must be one of ", listing(names));
   }
   read(key, value);
   if (std::ranges::find(names, value) == names.end()) {
@@ -94,8 +95,8 @@ Json Fields::finish() const {
   for (const auto& [key, value] : given_.items()) {
     if (resolved_.contains(key) || droppable_.contains(path_of(key))) continue;
     const auto known = keys_of(resolved_.get_ref<const Json::object_t&>());
-    throw InputError("unknown key ", path_of(key).substr(0, 200),
-                     known.empty() ? "" : "; did you mean " + nearest(key, known) + "?");
+    throw KeyError(path_of(key), "unknown key ", path_of(key).substr(0, 200),
+                   known.empty() ? "" : "; did you mean " + nearest(key, known) + "?");
   }
   return resolved_;
 }

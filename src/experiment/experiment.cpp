@@ -8,6 +8,7 @@
 #include "experiment/raw_config.hpp"
 #include "io/json_files.hpp"
 #include "model/options_json.hpp"
+#include "model/presets.hpp"
 #include "tasks/answers.hpp"
 
 namespace abrupt {
@@ -30,7 +31,7 @@ SeededTask read_task(const Experiment& experiment) {
   Fields fields(experiment.task, "task");
   SeededTask task = read_task(fields, experiment.registry);
   fields.finish();
-  fit_to_model(*task.task, experiment.model);
+  fit_to_model(*task.task, experiment);
   return task;
 }
 
@@ -91,16 +92,39 @@ void read_drops(Fields& fields, Experiment& experiment, const Task& task) {
   Json list = Json::array();
   for (Watch watch : experiment.drops.value_or(task.info().drops)) {
     // Any task has a loss, also one whose data is gone.
-    if (watch.metric != "loss" && experiment.registry.callbacks.empty()) {
+    if (watch.metric != "loss" && experiment.registry.callbacks.empty() &&
+        experiment.registry.prepared_callbacks.empty()) {
       const std::vector<std::string> metrics = metric_names(task);
       if (std::ranges::find(metrics, watch.metric) == metrics.end()) {
-        throw InputError("drops[", list.size(), "].metric is \"", watch.metric, "\", but must be one of ",
-                         listing(metrics), "; did you mean ", nearest(watch.metric, metrics), "?");
+        throw KeyError("drops", "drops[", list.size(), "].metric is \"", watch.metric, "\", but must be one of ",
+                       listing(metrics), "; did you mean ", nearest(watch.metric, metrics), "?");
       }
     }
     list.push_back(read_watch(Fields(), watch));
   }
   fields.read("drops", list);
+}
+
+/// Puts the config's `model` into `own_model` if its type is one of the registry's.
+void find_own_model(const Json& given, Experiment& experiment) {
+  const auto& own_types = experiment.registry.models;
+  if (given.is_null() || own_types.empty()) return;
+  std::vector<std::string> names = keys_of(own_types);
+  std::ranges::copy(preset_names(), std::back_inserter(names));
+  std::string type;
+  Fields(given, "model").choose("type", type, names);
+  if (!own_types.contains(type)) return;
+  experiment.own_model = given;
+  experiment.model = {};
+}
+
+void read_own_model(Fields& fields, const Registry& registry, const Dimensions& dimensions) {
+  std::string type;
+  fields.choose("type", type, keys_of(registry.models));
+  const std::unique_ptr<Architecture> architecture = registry.models.at(type)(fields, dimensions);
+  if (dimensions.causal && !architecture->is_causal()) {
+    fields.refuse("type", "whose is_causal() is false, so it would see the tokens that the task asks it to predict");
+  }
 }
 
 /// Reads a config over what `experiment` holds, and returns the whole of it.
@@ -123,16 +147,21 @@ Json read_experiment(Fields fields, Experiment& experiment) {
   std::unique_ptr<Task> task;
   experiment.task =
       fields.nest("task", [&](Fields& inner) { task = read_task(inner, registry).task; }, experiment.task);
-  fit_to_model(*task, experiment.model, fields.peek("model"));
+  find_own_model(fields.peek("model"), experiment);
+  fit_to_model(*task, experiment, fields.peek("model"));
   const Dimensions dimensions = task->info().dimensions;
-  fields.nest("model", [&](Fields& inner) { read_model(inner, experiment.model, dimensions); });
-  const auto read_optimizer = [&](Fields& inner) {
-    Optimizer(inner, registry.rules).check_against(plan_parameters(experiment.model, dimensions));
-  };
+  if (experiment.own_model.is_null()) {
+    fields.nest("model", [&](Fields& inner) { read_model(inner, experiment.model, dimensions); });
+  } else {
+    experiment.own_model =
+        fields.nest("model", [&](Fields& inner) { read_own_model(inner, registry, dimensions); }, experiment.own_model);
+  }
+  const std::vector<PlannedParameter> plan = make_architecture(experiment, dimensions)->parameters();
+  const auto read_optimizer = [&](Fields& inner) { Optimizer(inner, registry.rules).check_against(plan); };
   experiment.optimizer = fields.nest("optimizer", read_optimizer, experiment.optimizer);
   fields.nest("train", [&](Fields& inner) {
     read_train(inner, experiment.train);
-    read_held_parts(inner, experiment.train, experiment.model, *task);
+    read_held_parts(inner, experiment, plan, *task);
   });
   read_drops(fields, experiment, *task);
   return fields.finish();
@@ -146,7 +175,7 @@ Experiment parse_raw_config(const RawConfig& raw, const Registry& registry) {
   experiment.model.type = "";  // it must be given
   try {
     read_experiment(raw.fields(), experiment);
-  } catch (const InputError& error) {
+  } catch (const KeyError& error) {
     raw.blame(error);
   }
   return experiment;
@@ -167,6 +196,11 @@ Experiment load_experiment(const std::filesystem::path& file, const Overrides& o
   });
 }
 
+Experiment checked(Experiment experiment) {
+  read_experiment(Fields(), experiment);
+  return experiment;
+}
+
 Json to_json(const Experiment& experiment) {
   Experiment copy = experiment;
   return read_experiment(Fields(), copy);
@@ -180,7 +214,8 @@ Batch evaluation_data(const Experiment& experiment, const std::string& split) {
 }
 
 std::vector<Watch> read_watches(const Json& list) {
-  if (!list.is_array()) throw InputError(R"(drops must be a list, such as [{"metric": "loss", "direction": "down"}])");
+  if (!list.is_array())
+    throw KeyError("drops", R"(drops must be a list, such as [{"metric": "loss", "direction": "down"}])");
   std::vector<Watch> watches(list.size());
   for (size_t i = 0; i < watches.size(); ++i) read_watch(Fields(list[i], detail::concat("drops[", i, "]")), watches[i]);
   return watches;

@@ -3,6 +3,7 @@
 #include <set>
 
 #include "abrupt/model/inference.hpp"
+#include "core/key_error.hpp"
 #include "core/names.hpp"
 #include "experiment/cadence.hpp"
 #include "experiment/parts.hpp"
@@ -51,11 +52,12 @@ void read_start_from(Fields& fields, std::optional<StartFrom>& start, const Plan
   });
 }
 
-/// Tries an intervention on one token, in a model that has the real one's hooks and heads but next to no width.
-void check_intervention(Intervention intervention, ModelOptions model, const Task& task) {
+/// Tries an intervention on one example. A transformer stands in with its hooks and heads but next to no width, and
+/// gets one position.
+void check_intervention(Intervention intervention, Experiment stand_in, const Task& task) {
   const TaskInfo info = task.info();
   std::set<int64_t> lengths;
-  for (const auto& [split, size] : info.splits) lengths.insert(fixed_sample(task, 0, split, 1).tokens.size(1));
+  for (const auto& [split, size] : info.splits) lengths.insert(fixed_sample(task, 0, split, 1).targets.size(1));
   if (intervention.action == Action::mean && lengths.size() > 1) {
     throw InputError("\"mean\" is taken position by position, so it needs sequences of one length");
   }
@@ -63,28 +65,38 @@ void check_intervention(Intervention intervention, ModelOptions model, const Tas
     if (position < *lengths.begin()) continue;
     throw InputError("there is no position ", position, ", only 0 to ", *lengths.begin() - 1);
   }
-  model.mlp_width = model.width = 2 * model.block.heads;
-  const Transformer stand_in(model, info.dimensions, {.kernels = Kernels::reference});
-  const at::Tensor token = fixed_sample(task, 0, "held_out", 1).tokens.narrow(1, 0, 1);
-  predict(stand_in, token, to_hooks({intervention}, stand_in, token));
+  Inputs inputs = fixed_sample(task, 0, "held_out", 1).inputs();
+  if (ModelOptions& options = stand_in.model; stand_in.own_model.is_null()) {
+    options.mlp_width = options.width = 2 * options.block.heads;
+    inputs =
+        Inputs(inputs.tokens, inputs.features).map([](const at::Tensor& tensor) { return tensor.narrow(1, 0, 1); });
+  }
+  const Model model =
+      Model::of(make_architecture(stand_in, info.dimensions), info.dimensions, {.kernels = Kernels::reference});
+  predict(model, inputs, to_hooks({intervention}, model, inputs));
 }
 
-void read_interventions(Fields& fields, Interventions& interventions, const ModelOptions& model, const Task& task) {
+void read_interventions(Fields& fields, Experiment& experiment, const Task& task) {
+  Interventions& interventions = experiment.train.interventions;
   Json list = to_json(interventions);
   fields.read("interventions", list);
-  interventions = naming("train", [&] { return parse_interventions(list); });
-  for (size_t i = 0; i < interventions.size(); ++i) {
-    naming(detail::concat("train.interventions[", i, "]"), [&] { check_intervention(interventions[i], model, task); });
+  try {
+    interventions = naming("train", [&] { return parse_interventions(list); });
+    for (size_t i = 0; i < interventions.size(); ++i) {
+      naming(detail::concat("train.interventions[", i, "]"),
+             [&] { check_intervention(interventions[i], experiment, task); });
+    }
+  } catch (const InputError& error) {
+    throw KeyError("train.interventions", error.what());
   }
 }
 
 }  // namespace
 
-void read_held_parts(Fields& fields, TrainOptions& train, const ModelOptions& model, const Task& task) {
-  const Plan plan = plan_parameters(model, task.info().dimensions);
-  read_freeze(fields, train, plan);
-  read_interventions(fields, train.interventions, model, task);
-  read_start_from(fields, train.start_from, plan);
+void read_held_parts(Fields& fields, Experiment& experiment, const Plan& plan, const Task& task) {
+  read_freeze(fields, experiment.train, plan);
+  read_interventions(fields, experiment, task);
+  read_start_from(fields, experiment.train.start_from, plan);
 }
 
 }  // namespace abrupt

@@ -5,6 +5,7 @@
 namespace abrupt {
 
 /// Reads and checks `freeze`, `interventions` and `start_from`. It opens no other run.
-void read_held_parts(Fields& fields, TrainOptions& train, const ModelOptions& model, const Task& task);
+void read_held_parts(Fields& fields, Experiment& experiment, const std::vector<PlannedParameter>& plan,
+                     const Task& task);
 
 }  // namespace abrupt

@@ -3,25 +3,77 @@
 #include <algorithm>
 
 #include "abrupt/core/error.hpp"
+#include "core/names.hpp"
 #include "model/presets.hpp"
+#include "model/transformer.hpp"
+#include "ops/block.hpp"
 #include "tasks/text.hpp"
 
 namespace abrupt {
 
-Optimizer make_optimizer(const Experiment& experiment) {
-  Fields fields(experiment.optimizer, "optimizer");
-  return {fields, experiment.registry.rules, experiment.model.layers};
+std::shared_ptr<const Architecture> make_architecture(const Experiment& experiment, const Dimensions& dimensions) {
+  if (experiment.own_model.is_null()) return std::make_shared<TransformerArchitecture>(experiment.model, dimensions);
+  Fields fields(experiment.own_model, "model");
+  std::string type;
+  fields.choose("type", type, keys_of(experiment.registry.models));
+  return experiment.registry.models.at(type)(fields, dimensions);
 }
 
-void fit_to_model(Task& task, const ModelOptions& model, const Json& changes) {
+Model make_model(const Experiment& experiment, const Compute& compute) {
+  const Dimensions dimensions = make_task(experiment)->info().dimensions;
+  return Model::of(make_architecture(experiment, dimensions), dimensions, compute);
+}
+
+std::vector<PlannedParameter> plan_parameters(const Experiment& experiment) {
+  return make_architecture(experiment, make_task(experiment)->info().dimensions)->parameters();
+}
+
+Optimizer make_optimizer(const Experiment& experiment) {
+  int64_t layers = 1;
+  for (const auto& planned : plan_parameters(experiment))
+    layers = std::max(layers, planned.parameter.layer.value_or(0) + 1);
+  Fields fields(experiment.optimizer, "optimizer");
+  return {fields, experiment.registry.rules, layers};
+}
+
+std::string training_kernels(const Experiment& experiment, const Compute& compute) {
+  const std::unique_ptr<Task> task = make_task(experiment);
+  const bool is_text = dynamic_cast<const Text*>(task.get()) != nullptr;  // which has no mask, and may have no data
+  if (!experiment.own_model.is_null() || (!is_text && fixed_sample(*task, 0, "held_out", 1).attention_mask.defined()))
+    return "reference";
+  return ops::block_kernels(experiment.model.block, compute);
+}
+
+void fit_to_model(Task& task, const Experiment& experiment, const Json& changes) {
   auto* text = dynamic_cast<Text*>(&task);
   if (text == nullptr) return;
-  Fields fields(changes.is_null() ? Json::object() : changes, "model");
-  std::string type = model.type;
-  fields.choose("type", type, preset_names());
-  bool causal = with_preset(model, type, {}).block.causal;
-  fields.read("causal", causal);
+  bool causal = true;
+  if (experiment.own_model.is_null()) {
+    Fields fields(changes.is_null() ? Json::object() : changes, "model");
+    std::string type = experiment.model.type;
+    fields.choose("type", type, preset_names());
+    causal = with_preset(experiment.model, type, {}).block.causal;
+    fields.read("causal", causal);
+  } else {
+    Fields(experiment.own_model, "model").read("causal", causal);
+  }
   text->follow_model(causal);
+}
+
+std::string task_misfit(const Experiment& trained, const Experiment& asked) {
+  const Dimensions had = make_task(trained)->info().dimensions, has = make_task(asked)->info().dimensions;
+  const bool is_transformer = trained.own_model.is_null();
+  if (const int64_t positions = trained.model.positions.value_or(had.positions); has.positions > positions) {
+    return detail::concat("has sequences of ", has.positions, ", but the model has ", positions, " positions",
+                          is_transformer ? "; train with a larger model.positions" : "");
+  }
+  if (has.vocabulary != had.vocabulary || has.outputs != had.outputs) {
+    return detail::concat("has ", has.vocabulary, " tokens and ", has.outputs, " outputs, but the model has ",
+                          had.vocabulary, " and ", had.outputs);
+  }
+  if (has.features != had.features)
+    return detail::concat("has ", has.features, " features, but the model has ", had.features);
+  return "";
 }
 
 bool selects(const std::vector<std::string>& selectors, const Parameter& parameter) {

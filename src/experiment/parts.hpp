@@ -11,9 +11,22 @@ namespace abrupt {
 /// The experiment's optimizer, as yet without parameters.
 Optimizer make_optimizer(const Experiment& experiment);
 
+/// The experiment as `to_json` checks it, with what its task, its model and its optimizer left open filled in.
+Experiment checked(Experiment experiment);
+
+std::shared_ptr<const Architecture> make_architecture(const Experiment& experiment, const Dimensions& dimensions);
+
+std::vector<PlannedParameter> plan_parameters(const Experiment& experiment);
+
+/// What runs the model's blocks in training, as `ops::block_kernels` names it.
+std::string training_kernels(const Experiment& experiment, const Compute& compute);
+
 /// Makes a `text` task causal or masked, as its model is. `changes` are the keys of a config that are yet to be read
-/// into `model`.
-void fit_to_model(Task& task, const ModelOptions& model, const Json& changes = {});
+/// into the experiment's model.
+void fit_to_model(Task& task, const Experiment& experiment, const Json& changes = {});
+
+/// Why weights that were trained in one experiment cannot take the task of another, as "has …, but …"; else empty.
+std::string task_misfit(const Experiment& trained, const Experiment& asked);
 
 /// Whether a list of components and patterns selects a parameter. The last entry that matches decides, and one with `!`
 /// in front decides against. A list that begins with such an exception starts from all parameters.

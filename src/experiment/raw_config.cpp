@@ -120,18 +120,25 @@ void RawConfig::replaced(const std::string& path, const fs::path& file) {
   origins_[path] = file;
 }
 
-void RawConfig::blame(const InputError& error) const {
-  std::string path = error.what();  // "PATH is …" or "unknown key PATH; …"
-  const std::string unknown = "unknown key ";
-  if (path.starts_with(unknown)) path.erase(0, unknown.size());
-  path = path.substr(0, path.find_first_of(" ;["));
+Json RawConfig::state() const { return {{"config", config_}, {"droppable", droppable_}, {"origins", origins_}}; }
+
+RawConfig RawConfig::from_state(const Json& state) {
+  RawConfig raw(Json::object());
+  raw.config_ = state.at("config");
+  state.at("droppable").get_to(raw.droppable_);
+  state.at("origins").get_to(raw.origins_);
+  return raw;
+}
+
+void RawConfig::blame(const KeyError& error) const {
+  std::string path = error.path().substr(0, error.path().find('['));
   std::string pointer = "/" + path;
   std::ranges::replace(pointer, '.', '/');
   const bool is_given = origins_.contains(path) ||
                         (pointer.find('~') == std::string::npos && config_.contains(Json::json_pointer(pointer)));
   while (!origins_.contains(path)) path.resize(path.find('.') == std::string::npos ? 0 : path.rfind('.'));
   if (!is_given || origins_.at(path).empty()) throw error;
-  throw InputError("in ", origins_.at(path), ": ", error.what());
+  throw KeyError(error.path(), "in ", origins_.at(path), ": ", error.what());
 }
 
 }  // namespace abrupt

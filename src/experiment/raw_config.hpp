@@ -8,6 +8,7 @@
 
 #include "abrupt/core/error.hpp"
 #include "abrupt/experiment/experiment.hpp"
+#include "core/key_error.hpp"
 
 namespace abrupt {
 
@@ -32,7 +33,11 @@ class RawConfig {
   const Json& json() const { return config_; }
   Fields fields() const { return Fields(config_, "", droppable_); }
   /// Throws `error` again, with the extended file in front if the key that it speaks of came from one.
-  [[noreturn]] void blame(const InputError& error) const;
+  [[noreturn]] void blame(const KeyError& error) const;
+
+  /// All that it holds, for another process.
+  Json state() const;
+  static RawConfig from_state(const Json& state);
 
  private:
   void merge(Json& place, const Json& changes, const std::string& path, const std::filesystem::path& file);

@@ -1,18 +1,20 @@
 #include "abrupt/experiment/registry.hpp"
 
 #include "optim/rules.hpp"
-#include "tasks/matrix_completion_json.hpp"
-#include "tasks/prompted.hpp"
-#include "tasks/text.hpp"
 
 namespace abrupt {
 
+/// Each task is `std::unique_ptr<Task> read_NAME(Fields&, uint64_t seed)`, in a file of its own under `tasks`.
 Registry::Registry() : rules(built_in_rules()) {
-  tasks["matrix_completion"] = read_matrix_completion;
-  tasks["causal_matrix_completion"] = read_causal_matrix_completion;
-  tasks["histogram"] = read_histogram;
-  tasks["moving_window_sum"] = read_moving_window_sum;
-  tasks["text"] = read_text;
+#define ABRUPT_ADD(name)                                       \
+  extern std::unique_ptr<Task> read_##name(Fields&, uint64_t); \
+  tasks[#name] = read_##name
+  ABRUPT_ADD(matrix_completion);
+  ABRUPT_ADD(causal_matrix_completion);
+  ABRUPT_ADD(histogram);
+  ABRUPT_ADD(moving_window_sum);
+  ABRUPT_ADD(text);
+#undef ABRUPT_ADD
 }
 
 }  // namespace abrupt

@@ -4,6 +4,7 @@
 #include <sys/file.h>
 #include <unistd.h>
 
+#include <sys/stat.h>
 #include <array>
 #include <cerrno>
 #include <system_error>
@@ -28,6 +29,17 @@ void sync_folder(const fs::path& folder) {
   const int descriptor = open_file(folder, O_RDONLY | O_DIRECTORY);
   fsync(descriptor);
   close(descriptor);
+}
+
+/// Opens a file, created if need be, and locks it. Returns −1 if another writer has it, or has just moved it away.
+int claim_file(const fs::path& path) {
+  const int descriptor = open_file(path, O_WRONLY | O_CREAT);
+  const bool is_ours = flock(descriptor, LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK;
+  struct stat opened{}, named{};
+  if (is_ours && fstat(descriptor, &opened) == 0 && stat(path.c_str(), &named) == 0 && opened.st_ino == named.st_ino)
+    return descriptor;
+  close(descriptor);
+  return -1;
 }
 
 }  // namespace
@@ -68,17 +80,26 @@ void OutputFile::sync() {
   if (fsync(descriptor_) != 0) throw Error("cannot write ", path_, ": ", last_error());
 }
 
-Staged::Staged(const fs::path& destination) : destination_(fs::weakly_canonical(fs::absolute(destination))) {
+Staged::Staged(const fs::path& destination, Kind kind) : destination_(fs::weakly_canonical(fs::absolute(destination))) {
   if (!destination_.has_filename()) destination_ = destination_.parent_path();
   if (fs::is_other(destination_)) throw InputError("cannot write ", destination, ": it is not a regular file");
-  path_ = destination_.parent_path() / ("." + destination_.filename().string() + suffix);
   create_folder(destination_.parent_path());
-  fs::remove_all(path_);  // what a crash left
+  // The first free name, so that what a crash left is used again and does not pile up.
+  for (int attempt = 0; lock_ < 0; ++attempt) {
+    const std::string number = attempt > 0 ? "." + std::to_string(attempt) : "";
+    path_ = destination_.parent_path() / ("." + destination_.filename().string() + number + suffix);
+    if (kind == Kind::folder) {
+      fs::remove_all(path_);
+      return;
+    }
+    lock_ = claim_file(path_);
+  }
 }
 
 Staged::~Staged() {
   std::error_code ignored;
-  fs::remove_all(path_, ignored);
+  if (!path_.empty()) fs::remove_all(path_, ignored);
+  if (lock_ >= 0) close(lock_);
 }
 
 void Staged::commit() {
@@ -88,6 +109,7 @@ void Staged::commit() {
     throw InputError("cannot write ", destination_, ": it is a folder");
   }
   fs::rename(path_, destination_);
+  path_.clear();  // the name is free for another writer
   sync_folder(destination_.parent_path());
 }
 

@@ -38,7 +38,10 @@ class OutputFile {
 /// A file or folder that is built beside its place and moved there whole by `commit`. Uncommitted, it is removed.
 class Staged {
  public:
-  explicit Staged(const std::filesystem::path& destination);
+  /// Several processes may stage one file at once, and the last to commit wins. A folder has one writer.
+  enum class Kind { file, folder };
+
+  explicit Staged(const std::filesystem::path& destination, Kind kind = Kind::file);
   ~Staged();
   Staged(const Staged&) = delete;
   Staged& operator=(const Staged&) = delete;
@@ -51,6 +54,7 @@ class Staged {
  private:
   std::filesystem::path destination_;
   std::filesystem::path path_;
+  int lock_ = -1;  // on a staged file
 };
 
 /// Replaces a file, so that a crash leaves the old one or the new one. Creates its folder.

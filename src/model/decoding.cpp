@@ -11,9 +11,9 @@
 namespace abrupt {
 namespace {
 
-at::Tensor likeliest(const Transformer& model, const at::Tensor& tokens, const Hooks& hooks) {
+at::Tensor likeliest(const Model& model, const at::Tensor& tokens, const Hooks& hooks) {
   std::vector<at::Tensor> parts;
-  for (const at::Tensor& slice : slices(model, tokens)) parts.push_back(predict(model, slice, hooks).argmax(-1));
+  for (const Inputs& slice : slices(model, tokens)) parts.push_back(predict(model, slice, hooks).argmax(-1));
   return at::cat(parts);
 }
 
@@ -21,9 +21,9 @@ at::Tensor likeliest(const Transformer& model, const at::Tensor& tokens, const H
 
 // Jacobi iteration: feed the predictions back in, all at once, until they are what was fed. Each pass settles at least
 // one more token, and mostly many, and a sequence that has settled is not run again.
-at::Tensor decode(const Transformer& model, const at::Tensor& draft, int64_t prompt_length, const Hooks& hooks,
+at::Tensor decode(const Model& model, const at::Tensor& draft, int64_t prompt_length, const Hooks& hooks,
                   const at::Tensor& first_pass) {
-  if (!model.options().block.causal || model.dimensions().outputs > model.dimensions().vocabulary ||
+  if (!model.architecture().is_causal() || model.dimensions().outputs > model.dimensions().vocabulary ||
       model.dimensions().outputs == 1) {
     throw InputError("decoding needs a causal model whose outputs are tokens");
   }
@@ -39,8 +39,8 @@ at::Tensor decode(const Transformer& model, const at::Tensor& draft, int64_t pro
   return next.to(model.compute().device);
 }
 
-at::Tensor generate(const Transformer& model, const at::Tensor& prompts, int64_t count, const Hooks& hooks) {
-  const int64_t positions = model.options().positions.value_or(0);
+at::Tensor generate(const Model& model, const at::Tensor& prompts, int64_t count, const Hooks& hooks) {
+  const int64_t positions = longest_sequence(model);
   if (prompts.dim() != 2 || prompts.numel() == 0 || count < 1 || count > positions + 1 - prompts.size(1)) {
     throw InputError("cannot generate ", count, " tokens from prompts of shape ", prompts.sizes(),
                      ": they must be [batch, position], and all tokens but the last must fit the model's ", positions,

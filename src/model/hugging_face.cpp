@@ -33,14 +33,14 @@ bool is_token_types(const StoredTensor& tensor) { return tensor.parts.front().pa
 bool is_of_head(const StoredTensor& tensor) { return tensor.parts.front().parameter.name.starts_with("readout"); }
 
 /// Undefined if the model lacks it.
-at::Tensor own_value(const PlannedParameter& planned, const Transformer& model) {
+at::Tensor own_value(const PlannedParameter& planned, const Model& model) {
   const auto own = std::ranges::find(model.parameters(), planned.parameter.name, &Parameter::name);
   return own != model.parameters().end() ? own->value.detach() : at::Tensor();
 }
 
 /// A table or a readout that the model lacks is its tokens' embeddings. All else that it lacks is zero, where Hugging
 /// Face would fill it at random.
-at::Tensor joined(const StoredTensor& tensor, const Transformer& model) {
+at::Tensor joined(const StoredTensor& tensor, const Model& model) {
   std::vector<at::Tensor> parts;
   for (const PlannedParameter& planned : tensor.parts) {
     at::Tensor value = own_value(planned, model);
@@ -54,7 +54,7 @@ at::Tensor joined(const StoredTensor& tensor, const Transformer& model) {
   return tensor.transposed ? whole.t() : whole;
 }
 
-LazyTensor joined_lazily(const StoredTensor& tensor, const Transformer& model) {
+LazyTensor joined_lazily(const StoredTensor& tensor, const Model& model) {
   return {at::kFloat, tensor.shape(), [&] { return joined(tensor, model); }};
 }
 
@@ -73,7 +73,7 @@ void write_folder(const fs::path& folder, const Json& config, const LazyTensors&
   if (exists(folder) && !(is_directory(folder) && is_empty(folder))) {
     throw InputError(folder, " is there already; an export needs a new or empty folder");
   }
-  Staged staged(folder);
+  Staged staged(folder, Staged::Kind::folder);
   write_json(staged.path() / HuggingFaceFolder::config_file, config);
   write_lazy_safetensors(staged.path() / TensorFolder::single_file, tensors);
   for (const fs::path& file : copied) write_copy(file, staged.path() / file.filename());
@@ -90,7 +90,7 @@ std::vector<fs::path> companions_in(const fs::path& folder) {
 
 }  // namespace
 
-void export_hugging_face(const Transformer& model, const fs::path& folder) {
+void export_hugging_face(const Model& model, const fs::path& folder) {
   const HuggingFaceArchitecture architecture = architecture_of(model.options(), model.dimensions());
   LazyTensors tensors;
   for (const StoredTensor& tensor : architecture.tensors) {
@@ -163,7 +163,7 @@ void HuggingFaceFolder::check(const ModelOptions& options, const Dimensions& dim
   if (!unused.empty()) warn("these tensors are not used, and are kept for the export: " + listing(unused));
 }
 
-void HuggingFaceFolder::fill(Transformer& model, uint64_t seed) const {
+void HuggingFaceFolder::fill(Model& model, uint64_t seed) const {
   const HuggingFaceArchitecture architecture = architecture_of(model.options(), model.dimensions());
   std::vector<std::pair<const StoredTensor*, std::string>> sources;
   for (const StoredTensor& tensor : architecture.tensors) {
@@ -183,7 +183,7 @@ void HuggingFaceFolder::fill(Transformer& model, uint64_t seed) const {
   }
 }
 
-void HuggingFaceFolder::write(const Transformer& model, bool trained, const fs::path& out) const {
+void HuggingFaceFolder::write(const Model& model, bool trained, const fs::path& out) const {
   const HuggingFaceArchitecture architecture = architecture_of(model.options(), model.dimensions());
   Json config = read_json(folder_ / config_file);
   LazyTensors tensors, head;

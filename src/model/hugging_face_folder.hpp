@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "abrupt/core/error.hpp"
-#include "abrupt/model/transformer.hpp"
+#include "abrupt/model/model.hpp"
 #include "io/tensor_folder.hpp"
 #include "model/architectures.hpp"
 
@@ -24,11 +24,11 @@ class HuggingFaceFolder {
   void check(const ModelOptions& options, const Dimensions& dimensions, bool needs_head, const Warn& warn) const;
 
   /// Gives a checked model its weights. A head that the folder lacks is drawn.
-  void fill(Transformer& model, uint64_t seed) const;
+  void fill(Model& model, uint64_t seed) const;
 
   /// Writes this folder again as `out`, with the model's weights. Those of a `trained` model are written in fp32, and
   /// include a head that was drawn; the others keep the types that they came in.
-  void write(const Transformer& model, bool trained, const std::filesystem::path& out) const;
+  void write(const Model& model, bool trained, const std::filesystem::path& out) const;
 
   static constexpr const char* config_file = "config.json";
 

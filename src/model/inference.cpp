@@ -22,29 +22,45 @@ void place(const at::Tensor& slice, at::Tensor& whole, int64_t first, int64_t ro
 
 }  // namespace
 
-std::vector<at::Tensor> slices(const Transformer& model, const at::Tensor& tokens) {
-  const ModelOptions& options = model.options();
-  const int64_t length = std::max<int64_t>(tokens.size(-1), 1);
-  const int64_t widest = std::max(
-      {options.width, options.mlp_width.value_or(0), options.block.heads * length, model.dimensions().outputs});
-  const int64_t most_floats = model.compute().device.is_cpu() ? 1 << 24 : 1 << 26;
-  return tokens.split(std::clamp<int64_t>(most_floats / (length * widest), 1, 256));
+int64_t longest_sequence(const Model& model) {
+  return model.is_transformer() ? model.options().positions.value_or(0) : model.dimensions().positions;
 }
 
-at::Tensor predict(const Transformer& model, const at::Tensor& tokens, const Hooks& hooks) {
+int64_t slice_size(const Model& model, int64_t length) {
+  int64_t widest = model.dimensions().outputs;
+  if (model.is_transformer()) {
+    const ModelOptions& options = model.options();
+    widest = std::max({widest, options.width, options.mlp_width.value_or(0), options.block.heads * length});
+  }
+  const int64_t most_floats = model.compute().device.is_cpu() ? 1 << 24 : 1 << 26;
+  return std::clamp<int64_t>(most_floats / std::max<int64_t>(length * widest, 1), 1, 256);
+}
+
+std::vector<Inputs> slices(const Model& model, const Inputs& inputs) {
+  const at::Tensor& any = inputs.tokens.defined() ? inputs.tokens : inputs.features;
+  if (!any.defined() || any.dim() < 2 || any.numel() == 0) return {inputs};  // for the model to refuse
+  const int64_t size = slice_size(model, inputs.length());
+  std::vector<Inputs> parts;
+  for (int64_t first = 0; first < inputs.size(); first += size) {
+    parts.push_back(inputs.map([&](const at::Tensor& tensor) { return tensor.slice(0, first, first + size); }));
+  }
+  return parts;
+}
+
+at::Tensor predict(const Model& model, const Inputs& inputs, const Hooks& hooks) {
   const at::NoGradGuard no_gradients;
-  const std::vector<at::Tensor> parts = slices(model, tokens);
-  if (parts.size() == 1) return model.forward(tokens, hooks);
+  const std::vector<Inputs> parts = slices(model, inputs);
+  if (parts.size() == 1) return model.forward(inputs, hooks);
   at::Tensor outputs;
   int64_t first = 0;
-  for (const at::Tensor& slice : parts) {
-    place(model.forward(slice, hooks), outputs, first, tokens.size(0));
-    first += slice.size(0);
+  for (const Inputs& slice : parts) {
+    place(model.forward(slice, hooks), outputs, first, inputs.size());
+    first += slice.size();
   }
   return outputs;
 }
 
-Activations record(const Transformer& model, const at::Tensor& tokens, const std::vector<std::string>& patterns,
+Activations record(const Model& model, const Inputs& inputs, const std::vector<std::string>& patterns,
                    const Hooks& hooks) {
   const at::NoGradGuard no_gradients;
   Activations recorded;
@@ -52,13 +68,13 @@ Activations record(const Transformer& model, const at::Tensor& tokens, const std
   Hooks all = hooks;
   for (const std::string& pattern : patterns) {
     all.push_back({pattern, [&](const at::Tensor& activation, const std::string& name) {
-                     place(activation, recorded[name], first, tokens.size(0));
+                     place(activation, recorded[name], first, inputs.size());
                      return activation;
                    }});
   }
-  for (const at::Tensor& slice : slices(model, tokens)) {
+  for (const Inputs& slice : slices(model, inputs)) {
     model.forward(slice, all);
-    first += slice.size(0);
+    first += slice.size();
   }
   return recorded;
 }

@@ -9,6 +9,7 @@
 #include "abrupt/core/fields.hpp"
 #include "abrupt/model/inference.hpp"
 #include "core/names.hpp"
+#include "model/attention_mask.hpp"
 
 namespace abrupt {
 namespace {
@@ -47,25 +48,20 @@ at::Tensor selection(const at::Tensor& activation, int64_t axis, const std::vect
   return selected.view(shape).to(activation.device());
 }
 
-at::Tensor flat_pattern(const at::Tensor& pattern, bool causal) {
-  at::Tensor visible = at::ones({pattern.size(-2), pattern.size(-1)}, pattern.options());
-  if (causal) visible = visible.tril();
-  return visible / visible.sum(-1, true);
-}
-
-Activations means_over(const at::Tensor& sample, const Transformer& model, const std::string& pattern) {
+Activations means_over(const Inputs& sample, const Model& model, const std::string& pattern) {
   Activations sums;
   const auto add = [&](const at::Tensor& activation, const std::string& name) {
-    const at::Tensor sum = activation.sum(0, true, at::kDouble);
+    // A score that a mask hides is −∞, and counts as 0.
+    const at::Tensor sum = activation.masked_fill(activation.isneginf(), 0).sum(0, true, at::kDouble);
     sums[name] = sums.contains(name) ? sums[name] + sum : sum;
     return activation;
   };
   predict(model, sample, {{pattern, add}});
-  for (auto& [name, sum] : sums) sum = (sum / sample.size(0)).to(at::kFloat);
+  for (auto& [name, sum] : sums) sum = (sum / sample.size()).to(at::kFloat);
   return sums;
 }
 
-Hook to_hook(const Intervention& intervention, const Transformer& model, const at::Tensor& sample) {
+Hook to_hook(const Intervention& intervention, const Model& model, const Inputs& sample) {
   for (const std::string& name : model.hook_names(intervention.hook)) {
     if (intervention.action == Action::uniform && !name.ends_with("hook_pattern")) {
       throw InputError("\"uniform\" acts on attn.hook_pattern, not on ", name);
@@ -74,23 +70,28 @@ Hook to_hook(const Intervention& intervention, const Transformer& model, const a
       throw InputError(name, " has no heads; attention's q, k, v, z, scores and pattern do");
     }
   }
-  const bool causal = model.options().block.causal;
+  const bool causal = model.architecture().is_causal();
   const Activations means =
       intervention.action == Action::mean ? means_over(sample, model, intervention.hook) : Activations();
 
-  const auto replacement = [=](const at::Tensor& activation, const std::string& name) {
-    if (intervention.action == Action::zero) return at::zeros_like(activation);
-    if (intervention.action == Action::scale) return activation * intervention.factor;
-    return intervention.action == Action::mean ? means.at(name) : flat_pattern(activation, causal);
+  const auto edit = [=](const at::Tensor& activation, const std::string& name, const Inputs& inputs) {
+    const auto visible = [&] {
+      return visible_keys(inputs.attention_mask, causal, activation.size(-1), activation.device());
+    };
+    const auto replacement = [&] {
+      if (intervention.action == Action::zero) return at::zeros_like(activation);
+      if (intervention.action == Action::scale) return activation * intervention.factor;
+      return intervention.action == Action::mean ? means.at(name) : flat_pattern(visible(), activation.scalar_type());
+    };
+    const Axes axes = axes_of(name);
+    at::Tensor chosen = selection(activation, axes.position, intervention.positions, "position");
+    if (axes.head) chosen = chosen & selection(activation, *axes.head, intervention.heads, "head");
+    // What a query may not see stays hidden, whatever is done to its scores.
+    if (name.ends_with("hook_attn_scores")) chosen = chosen & visible();
+    return at::where(chosen, replacement(), activation);
   };
-  return {intervention.hook, [=](const at::Tensor& activation, const std::string& name) {
-            const Axes axes = axes_of(name);
-            at::Tensor chosen = selection(activation, axes.position, intervention.positions, "position");
-            if (axes.head) chosen = chosen & selection(activation, *axes.head, intervention.heads, "head");
-            // The future stays hidden from a causal model, whatever is done to its scores.
-            if (causal && name.ends_with("hook_attn_scores")) chosen = chosen & (flat_pattern(activation, true) > 0);
-            return at::where(chosen, replacement(activation, name), activation);
-          }};
+  return {intervention.hook,
+          [=](const at::Tensor& activation, const std::string& name) { return edit(activation, name, {}); }, edit};
 }
 
 }  // namespace
@@ -141,7 +142,7 @@ Json to_json(const Interventions& interventions) {
   return list;
 }
 
-Hooks to_hooks(const Interventions& interventions, const Transformer& model, const at::Tensor& sample) {
+Hooks to_hooks(const Interventions& interventions, const Model& model, const Inputs& sample) {
   Hooks hooks;
   for (const Intervention& intervention : interventions) hooks.push_back(to_hook(intervention, model, sample));
   return hooks;

@@ -45,8 +45,11 @@ std::vector<PlannedParameter> plan_parameters(const ModelOptions& given, const D
 
   if (options.input == Input::values) {
     add("value_embed.weight", Component::token_embedding, Role::embedding, {2, width});
-  } else {
+  } else if (dimensions.vocabulary > 0) {
     add("embed.weight", Component::token_embedding, Role::embedding, {dimensions.vocabulary, width});
+  }
+  if (dimensions.features > 0) {
+    add("feature_embed.weight", Component::token_embedding, Role::embedding, {dimensions.features, width});
   }
   if (form.position_encoding == PositionEncoding::learned) {
     add("pos_embed.weight", Component::position_embedding, Role::embedding, {positions, width});
@@ -104,6 +107,27 @@ std::vector<std::string> hook_points(const ModelOptions& options) {
     if (form.norm_place == NormPlace::post) add({"hook_resid_post"});
     names.push_back(block_prefix(layer) + output_hook(form));
   }
+  return names;
+}
+
+std::vector<std::string> norm_hook_points(const ModelOptions& options) {
+  std::vector<std::string> names;
+  const auto add = [&](const std::string& norm) {
+    names.insert(names.end(), {norm + ".hook_scale", norm + ".hook_normalized"});
+  };
+  if (options.block.norm_place == NormPlace::post) add("embed.ln");
+  for (const std::string& norm : in_each_block(options, "ln")) {
+    add(norm + "1");
+    add(norm + "2");
+  }
+  if (options.block.norm_place == NormPlace::pre) add("ln_final");
+  if (options.readout_transform) add("mlm_head.ln");
+  return names;
+}
+
+std::vector<std::string> in_each_block(const ModelOptions& options, const std::string& name) {
+  std::vector<std::string> names(options.layers);
+  for (int64_t layer = 0; layer < options.layers; ++layer) names[layer] = block_prefix(layer) + name;
   return names;
 }
 

@@ -9,12 +9,6 @@
 
 namespace abrupt {
 
-/// A parameter without its value, so that a model can be sized and checked before any memory is taken.
-struct PlannedParameter {
-  Parameter parameter;
-  std::vector<int64_t> shape;
-};
-
 /// The options with the preset applied, and `mlp_width` and `positions` filled in.
 ModelOptions filled_in(ModelOptions options, const Dimensions& dimensions);
 
@@ -23,8 +17,14 @@ std::vector<PlannedParameter> plan_parameters(const ModelOptions& given, const D
 /// Why a component or a pattern of names selects nothing of `plan`, if it does not.
 std::optional<std::string> selector_fault(const std::string& selector, const std::vector<PlannedParameter>& plan);
 
-/// The names of all hook points, in the order in which they run.
+/// The names of the hook points outside the norms, in the order in which they run.
 std::vector<std::string> hook_points(const ModelOptions& options);
+
+/// Those inside the norms, likewise.
+std::vector<std::string> norm_hook_points(const ModelOptions& options);
+
+/// `blocks.L.NAME` for each block.
+std::vector<std::string> in_each_block(const ModelOptions& options, const std::string& name);
 
 /// "blocks.L.", with which the names of a block's parameters and hook points begin.
 std::string block_prefix(int64_t layer);

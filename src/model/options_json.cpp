@@ -68,7 +68,8 @@ void read_rotary(Fields& fields, ModelOptions& options) {
 
 void read_input(Fields& fields, ModelOptions& options, const Dimensions& dimensions) {
   fields.choose("input", options.input, {"tokens", "values"});
-  if (options.input == Input::values && std::ssize(dimensions.token_values) != dimensions.vocabulary) {
+  if (options.input == Input::values &&
+      (dimensions.vocabulary == 0 || std::ssize(dimensions.token_values) != dimensions.vocabulary)) {
     fields.refuse("input", "but the task gives no value for its tokens, as matrix_completion does");
   }
   fields.read("token_type", options.token_type);

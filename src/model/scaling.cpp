@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include "abrupt/core/error.hpp"
+#include "core/key_error.hpp"
 
 namespace abrupt {
 
@@ -26,7 +26,7 @@ bool has_effect(const Scaling& scaling) {
 void check_scaling(const Scaling& scaling, const std::string& path, const std::vector<PlannedParameter>& plan) {
   for (const auto& [selector, factor] : scaling.factors) {
     if (const std::optional<std::string> fault = selector_fault(selector, plan)) {
-      throw InputError(path, ".factors has a factor, but ", *fault);
+      throw KeyError(path + ".factors", path, ".factors has a factor, but ", *fault);
     }
   }
 }

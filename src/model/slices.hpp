@@ -4,12 +4,17 @@
 
 #include <vector>
 
-#include "abrupt/model/transformer.hpp"
+#include "abrupt/model/model.hpp"
 
 namespace abrupt {
 
-/// Tokens in slices of at most 256 sequences, and fewer where a slice's largest activation would pass 64 MB, or on
-/// a GPU 256 MB.
-std::vector<at::Tensor> slices(const Transformer& model, const at::Tensor& tokens);
+/// How many sequences of that length a pass without gradients takes at once: 256, or fewer where a transformer's
+/// largest activation would pass 64 MB, or on a GPU 256 MB.
+int64_t slice_size(const Model& model, int64_t length);
+
+/// The inputs in slices of that size.
+std::vector<Inputs> slices(const Model& model, const Inputs& inputs);
+
+int64_t longest_sequence(const Model& model);
 
 }  // namespace abrupt

@@ -1,212 +1,150 @@
-#include "abrupt/model/transformer.hpp"
+#include "model/transformer.hpp"
 
-#include <ATen/Parallel.h>
 #include <ATen/TensorOperators.h>
-#include <ATen/ops/empty.h>
 #include <ATen/ops/stack.h>
 #include <ATen/ops/tensor.h>
-#include <ATen/ops/zeros.h>
 
-#include <algorithm>
+#include <array>
 
-#include "abrupt/core/random.hpp"
-#include "core/names.hpp"
-#include "core/transfer.hpp"
+#include "model/attention_mask.hpp"
+#include "model/first_values.hpp"
 #include "model/layout.hpp"
 #include "model/options_json.hpp"
 #include "model/scaling.hpp"
 #include "ops/embedding.hpp"
 #include "ops/readout.hpp"
-#include "ops/tuned.hpp"
 
 namespace abrupt {
 namespace {
 
-/// The hooks of one call, by the points that they match.
-class HookTable {
- public:
-  HookTable(const Transformer& model, const Hooks& hooks) {
-    for (const Hook& hook : hooks) {
-      for (const std::string& name : model.hook_names(hook.pattern)) by_point_.emplace(name, &hook);
-    }
-  }
-
-  at::Tensor apply(const std::string& name, at::Tensor activation) const {
-    for (auto [hook, end] = by_point_.equal_range(name); hook != end; ++hook) {
-      at::Tensor edited = hook->second->function(activation, name);
-      if (!edited.defined() || edited.sizes() != activation.sizes()) {
-        throw Error("the hook on ", name, " must return a tensor of shape ", activation.sizes());
-      }
-      activation = edited.to(activation.options());
-    }
-    return activation;
-  }
-
-  bool has(const std::string& name) const { return by_point_.contains(name); }
-
-  /// Whether a point strictly between a block's input and its output is hooked.
-  bool reaches_inside(const std::string& block, const BlockForm& form) const {
-    return std::ranges::any_of(by_point_, [&](const auto& entry) {
-      const std::string& name = entry.first;
-      return name.starts_with(block) && name != block + "hook_resid_pre" && name != block + output_hook(form);
-    });
-  }
-
- private:
-  std::multimap<std::string, const Hook*> by_point_;
-};
+/// For `Input::values`: [2, vocabulary, 1], each token's value and whether it is the mask.
+constexpr const char* token_features = "token_features";
 
 /// The weight and the bias under a name; what the model lacks is undefined.
-ops::Affine affine(const std::vector<Parameter>& parameters, const std::string& name) {
+ops::Affine affine(const Weights& weights, const std::string& name) {
   const auto value = [&](const std::string& full_name) {
-    const auto found = std::ranges::find(parameters, full_name, &Parameter::name);
-    return found != parameters.end() ? found->value : at::Tensor();
+    const auto found = weights.find(full_name);
+    return found != weights.end() ? found->second : at::Tensor();
   };
   return {value(name + ".weight"), value(name + ".bias")};
 }
 
-ops::BlockWeights block_weights(const std::vector<Parameter>& parameters, const std::string& block) {
-  const auto at = [&](const char* name) { return affine(parameters, block + name); };
+ops::BlockWeights block_weights(const Weights& weights, const std::string& block) {
+  const auto at = [&](const char* name) { return affine(weights, block + name); };
   return {at("attn.query"), at("attn.key"),   at("attn.value"), at("attn.output"), at("attn_norm"),
           at("mlp.input"),  at("mlp.output"), at("mlp_norm"),   at("mlp.gate")};
 }
 
+/// Sees the points whose names begin with `prefix`.
+ops::Tap tap_of(const ActiveHooks& hook, const std::string& prefix = "") {
+  return [&hook, prefix](std::string_view point, const at::Tensor& activation) {
+    return hook(prefix + std::string(point), activation);
+  };
+}
+
+bool hooks_below(const ActiveHooks& hook, const std::string& prefix) {
+  return hook.any([&](const std::string& point) { return point.starts_with(prefix); });
+}
+
+at::Tensor through_block(at::Tensor state, const std::string& block, const Weights& weights, const BlockForm& form,
+                         const at::Tensor& mask, const ActiveHooks& hook, const Compute& compute) {
+  const std::string input = block + "hook_resid_pre", output = block + output_hook(form);
+  const bool hooked_inside =
+      hook.any([&](const std::string& point) { return point.starts_with(block) && point != input && point != output; });
+  state = hook(input, state);
+  state = ops::block({state, block_weights(weights, block), form, compute, mask,
+                      hooked_inside ? tap_of(hook, block) : nullptr, hooks_below(hook, block + "ln")});
+  return hook(output, state);
+}
+
 /// From the last block's output to what the readout reads.
-at::Tensor before_readout(at::Tensor state, const Transformer& model) {
-  const BlockForm& form = model.options().block;
-  const auto at = [&](const char* name) { return affine(model.parameters(), name); };
-  if (form.norm_place == NormPlace::pre) state = ops::normalize(state, at("final_norm"), form);
-  if (!model.options().readout_transform) return state;
-  const at::Tensor dense = ops::linear(state, at("readout_transform"), model.compute().precision);
-  return ops::normalize(ops::activate(dense, form.activation), at("readout_norm"), form);
-}
-
-/// Tokens on a GPU are taken on trust, since looking at them would wait for it.
-void check_tokens(const at::Tensor& tokens, int64_t vocabulary, int64_t positions) {
-  if (tokens.dim() != 2 || tokens.scalar_type() != at::kLong || tokens.numel() == 0 || tokens.size(1) > positions) {
-    throw InputError("the model needs int64 tokens [batch, up to ", positions, " positions], but got ",
-                     tokens.scalar_type(), tokens.sizes());
-  }
-  if (!tokens.is_cpu()) return;
-  for (const auto token : {tokens.min().item<int64_t>(), tokens.max().item<int64_t>()}) {
-    if (token < 0 || token >= vocabulary)
-      throw InputError("token ", token, " is beyond the vocabulary of ", vocabulary);
-  }
-}
-
-at::Tensor draw_normal(const Parameter& parameter, uint64_t seed, double deviation) {
-  // On a CPU this is the weight itself: the allocator would keep some of the memory of temporary copies.
-  at::Tensor drawn = parameter.value.detach().to(at::kCPU, at::kFloat).contiguous();
-  const int64_t columns = drawn.size(1);
-  auto* values = drawn.data_ptr<float>();
-  at::parallel_for(0, drawn.size(0), 16, [&](int64_t first, int64_t end) {
-    for (int64_t row = first; row < end; ++row) {
-      Random random(seed, "weights/" + parameter.name, 0, row);
-      std::generate_n(values + row * columns, columns, [&] { return static_cast<float>(deviation * random.normal()); });
-    }
-  });
-  return drawn;
+at::Tensor before_readout(at::Tensor state, const Weights& weights, const ModelOptions& options,
+                          const ActiveHooks& hook, Precision precision) {
+  const auto normalized = [&](const at::Tensor& input, const char* parameters, const std::string& point) {
+    return ops::normalize(input, affine(weights, parameters), options.block,
+                          hooks_below(hook, point) ? tap_of(hook) : nullptr, point);
+  };
+  if (options.block.norm_place == NormPlace::pre) state = normalized(state, "final_norm", "ln_final");
+  if (!options.readout_transform) return state;
+  const at::Tensor dense = ops::linear(state, affine(weights, "readout_transform"), precision);
+  return normalized(ops::activate(dense, options.block.activation), "readout_norm", "mlm_head.ln");
 }
 
 }  // namespace
 
-Transformer::Transformer(ModelOptions options, Dimensions dimensions, Compute compute)
-    : options_(filled_in(std::move(options), dimensions)), dimensions_(std::move(dimensions)), compute_(compute) {
+TransformerArchitecture::TransformerArchitecture(ModelOptions options, Dimensions dimensions)
+    : options_(filled_in(std::move(options), dimensions)), dimensions_(std::move(dimensions)) {
   Fields check(Json::object(), "model");
   read_model(check, options_, dimensions_);
-  for (auto& [parameter, shape] : plan_parameters(options_, dimensions_)) {
-    parameter.value = at::zeros(shape, at::TensorOptions(compute_.device));
-    parameters_.push_back(std::move(parameter));
-  }
-  if (options_.input == Input::values) {
-    const at::Tensor values = at::tensor(dimensions_.token_values).unsqueeze(1);
-    token_features_ = at::stack({values.nan_to_num(0), values.isnan().to(at::kFloat)}).to(compute_.device);
-  }
 }
 
-at::Tensor Transformer::token_embeddings() const {
-  if (options_.input == Input::tokens) return parameter("embed.weight").value;
+std::vector<PlannedParameter> TransformerArchitecture::parameters() const {
+  return plan_parameters(options_, dimensions_);
+}
+
+Weights TransformerArchitecture::buffers() const {
+  if (options_.input != Input::values) return {};
+  const at::Tensor values = at::tensor(dimensions_.token_values).unsqueeze(1);
+  return {{token_features, at::stack({values.nan_to_num(0), values.isnan().to(at::kFloat)})}};
+}
+
+at::Tensor TransformerArchitecture::token_table(const Weights& weights) const {
+  if (options_.input == Input::tokens) return affine(weights, "embed").weight;
   // Not a matrix product, which TF32 would round.
-  const at::Tensor& map = parameter("value_embed.weight").value;
-  return (token_features_[0] * map[0]).addcmul(token_features_[1], map[1]);
+  const at::Tensor &features = weights.at(token_features), &map = weights.at("value_embed.weight");
+  return (features[0] * map[0]).addcmul(features[1], map[1]);
 }
 
-void Transformer::initialize(uint64_t seed) {
+void TransformerArchitecture::initialize(const Parameter& parameter, uint64_t seed) const {
   const InitialDeviations& of = options_.init_std;
   const std::array deviations = {of.attention, of.mlp, of.token_embedding, of.position_embedding, of.readout};
-  for (const Parameter& parameter : parameters_) {
-    const at::Tensor value = parameter.value.detach();
-    const double factor = factor_for(parameter, options_.init_scaling, options_.layers);
-    if (parameter.role == Role::vector) {
-      value.fill_(parameter.name.ends_with(".bias") ? 0 : factor);
-    } else {
-      value.copy_(draw_normal(parameter, seed, factor * deviations.at(static_cast<size_t>(parameter.component))));
-    }
-    if (parameter.component == Component::token_embedding && options_.zero_token) value[*options_.zero_token].zero_();
+  const at::Tensor value = parameter.value.detach();
+  const double factor = factor_for(parameter, options_.init_scaling, options_.layers);
+  if (parameter.role == Role::vector) {
+    value.fill_(parameter.name.ends_with(".bias") ? 0 : factor);
+  } else {
+    fill_normal(parameter, seed, factor * deviations.at(static_cast<size_t>(parameter.component)));
   }
+  if (parameter.name == "embed.weight" && options_.zero_token) value[*options_.zero_token].zero_();
 }
 
-at::Tensor Transformer::forward(const at::Tensor& tokens, const Hooks& hooks) const {
-  const at::Tensor token_table = token_embeddings();
-  check_tokens(tokens, token_table.size(0), options_.positions.value_or(0));
-  const HookTable table(*this, hooks);
+at::Tensor TransformerArchitecture::forward(const Weights& weights, const Inputs& inputs, const ActiveHooks& hook,
+                                            const Compute& compute) const {
   const BlockForm& form = options_.block;
-
-  const ops::Tap embedding_tap = [&](std::string_view hook, const at::Tensor& rows) {
-    return table.apply(std::string(hook), rows);
-  };
-  const bool embedding_hooked = table.has("hook_embed") || table.has("hook_pos_embed");
   const ops::EmbeddingWeights embedding = {
-      token_table, affine(parameters_, "pos_embed").weight, affine(parameters_, "embed_norm"),
-      options_.zero_token ? options_.zero_token : options_.padding_token, affine(parameters_, "type_embed").weight};
-  at::Tensor state = ops::embed(send(tokens, compute_.device), embedding, form, compute_.kernels,
-                                embedding_hooked ? embedding_tap : nullptr);
+      .tokens = token_table(weights),
+      .positions = affine(weights, "pos_embed").weight,
+      .norm = affine(weights, "embed_norm"),
+      .fixed_token = options_.zero_token ? options_.zero_token : options_.padding_token,
+      .token_type = affine(weights, "type_embed").weight,
+      .features = affine(weights, "feature_embed").weight};
+  const bool taps_norm = hooks_below(hook, "embed.ln");
+  at::Tensor state = ops::embed({inputs.tokens, embedding, form, compute.kernels, inputs.features,
+                                 taps_norm || hooks_below(hook, "hook_") ? tap_of(hook) : nullptr, taps_norm});
 
+  at::Tensor mask = inputs.attention_mask;
+  if (mask.defined()) mask = visible_keys(mask, form.causal, inputs.length(), compute.device);
   for (int64_t layer = 0; layer < options_.layers; ++layer) {
-    const std::string block = block_prefix(layer);
-    const ops::BlockWeights weights = block_weights(parameters_, block);
-    const ops::Tap tap = [&](std::string_view hook, const at::Tensor& activation) {
-      return table.apply(block + std::string(hook), activation);
-    };
-    state = tap("hook_resid_pre", state);
-    state = table.reaches_inside(block, form) ? ops::block(state, weights, form, compute_.precision, tap)
-                                              : ops::block(state, weights, form, compute_);
-    state = tap(output_hook(form), state);
+    state = through_block(state, block_prefix(layer), weights, form, mask, hook, compute);
   }
 
-  ops::Affine readout = affine(parameters_, "readout");
-  if (options_.tied_readout) readout.weight = token_table;
-  return ops::read_out(before_readout(state, *this), readout, compute_);
+  ops::Affine readout = affine(weights, "readout");
+  if (options_.tied_readout) readout.weight = embedding.tokens;
+  return ops::read_out(before_readout(state, weights, options_, hook, compute.precision), readout, compute);
 }
 
-std::vector<std::string> Transformer::hook_names(const std::string& pattern) const {
-  std::vector<std::string> names = hook_points(options_);
-  std::erase_if(names, [&](const std::string& name) { return !fits(pattern, name); });
-  if (!names.empty()) return names;
+std::vector<std::string> TransformerArchitecture::hook_points() const { return abrupt::hook_points(options_); }
 
-  ModelOptions one_block = options_;
-  one_block.layers = 1;
-  throw InputError("no hook matches ", pattern, "; did you mean ", nearest(pattern, hook_points(options_)),
-                   "? There are ", listing(hook_points(one_block)), ", and the same up to blocks.",
-                   options_.layers - 1);
+std::vector<std::string> TransformerArchitecture::detailed_hook_points() const { return norm_hook_points(options_); }
+
+std::vector<std::string> TransformerArchitecture::state_points() const {
+  std::vector<std::string> points = in_each_block(options_, "hook_resid_pre");
+  points.push_back(block_prefix(options_.layers - 1) + output_hook(options_.block));
+  return points;
 }
 
-const Parameter& Transformer::parameter(const std::string& name) const {
-  const auto found = std::ranges::find(parameters_, name, &Parameter::name);
-  if (found != parameters_.end()) return *found;
-  std::vector<std::string> names(parameters_.size());
-  std::ranges::transform(parameters_, names.begin(), &Parameter::name);
-  throw InputError("the model has no parameter ", name, "; did you mean ", nearest(name, names), "?");
-}
-
-Transformer Transformer::clone(Compute compute) const {
-  Transformer copy = *this;
-  copy.compute_ = compute;
-  if (token_features_.defined()) copy.token_features_ = token_features_.to(compute.device);
-  for (Parameter& parameter : copy.parameters_) {
-    parameter.value = parameter.value.detach().to(compute.device, at::kFloat, false, true);
-  }
-  return copy;
+std::vector<std::string> TransformerArchitecture::patch_points() const {
+  return in_each_block(options_, "attn.hook_z");
 }
 
 }  // namespace abrupt

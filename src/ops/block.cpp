@@ -23,7 +23,7 @@ at::Tensor product(const at::Tensor& left, const at::Tensor& right, Precision pr
 }
 
 at::Tensor attention(const at::Tensor& input, const BlockWeights& weights, const BlockForm& form, Precision precision,
-                     const Tap& tap) {
+                     const at::Tensor& mask, const Tap& tap) {
   const auto by_head = [&](std::string_view hook, const Affine& map, int64_t heads) {
     return tap(hook, linear(input, map, precision).unflatten(-1, {heads, -1}));
   };
@@ -39,7 +39,9 @@ at::Tensor attention(const at::Tensor& input, const BlockWeights& weights, const
   key = for_each_query_head(key, form).transpose(1, 2);
   value = for_each_query_head(value, form).transpose(1, 2);
 
-  const auto scores = visible_scores(product(query, key.mT(), precision) / std::sqrt(query.size(-1)), form);
+  auto scores = product(query, key.mT(), precision) / std::sqrt(query.size(-1));
+  scores = mask.defined() ? scores.masked_fill(~mask, -std::numeric_limits<double>::infinity())
+                          : visible_scores(scores, form);
   const auto pattern = tap("attn.hook_pattern", tap("attn.hook_attn_scores", scores).softmax(-1));
   const auto mixed = tap("attn.hook_z", product(pattern, value, precision).transpose(1, 2));
   return tap("hook_attn_out", linear(mixed.flatten(2), weights.attention_output, precision));
@@ -91,24 +93,40 @@ at::Tensor activate(const at::Tensor& input, Activation activation) {
   return at::gelu(input, activation == Activation::gelu ? "none" : "tanh");
 }
 
-at::Tensor normalize(const at::Tensor& input, const Affine& weights, const BlockForm& form) {
+at::Tensor normalize(const at::Tensor& input, const Affine& weights, const BlockForm& form, const Tap& tap,
+                     const std::string& name) {
+  if (tap) {
+    const auto centered = form.norm == NormKind::layer_norm ? input - input.mean(-1, true) : input;
+    const auto scale = tap(name + ".hook_scale", (centered.square().mean(-1, true) + form.norm_epsilon).sqrt());
+    const auto scaled = tap(name + ".hook_normalized", centered / scale) * weights.weight;
+    return weights.bias.defined() ? scaled + weights.bias : scaled;
+  }
   if (form.norm == NormKind::layer_norm) {
     return at::layer_norm(input, {input.size(-1)}, weights.weight, weights.bias, form.norm_epsilon);
   }
   return input * (input.square().mean(-1, true) + form.norm_epsilon).rsqrt() * weights.weight;
 }
 
-at::Tensor block(const at::Tensor& input, const BlockWeights& weights, const BlockForm& form, Precision precision,
-                 const Tap& tap) {
-  const Tap see = tap ? tap : [](std::string_view, const at::Tensor& activation) { return activation; };
-  if (form.norm_place == NormPlace::pre) {
-    const auto attended = attention(normalize(input, weights.attention_norm, form), weights, form, precision, see);
-    const auto middle = see("hook_resid_mid", input + attended);
-    return middle + mlp(normalize(middle, weights.mlp_norm, form), weights, form, precision, see);
+at::Tensor plain_block(const BlockCall& call) {
+  const at::Tensor& input = call.input;
+  const Tap see = call.tap ? call.tap : [](std::string_view, const at::Tensor& activation) { return activation; };
+  const Tap see_norms = call.taps_norms ? call.tap : nullptr;
+  const auto ln1 = [&](const at::Tensor& x) {
+    return normalize(x, call.weights.attention_norm, call.form, see_norms, "ln1");
+  };
+  const auto ln2 = [&](const at::Tensor& x) {
+    return normalize(x, call.weights.mlp_norm, call.form, see_norms, "ln2");
+  };
+  const auto attended = [&](const at::Tensor& x) {
+    return attention(x, call.weights, call.form, call.compute.precision, call.mask, see);
+  };
+  const auto mapped = [&](const at::Tensor& x) { return mlp(x, call.weights, call.form, call.compute.precision, see); };
+  if (call.form.norm_place == NormPlace::pre) {
+    const auto middle = see("hook_resid_mid", input + attended(ln1(input)));
+    return middle + mapped(ln2(middle));
   }
-  const auto sum = see("hook_resid_mid", input + attention(input, weights, form, precision, see));
-  const auto middle = normalize(sum, weights.attention_norm, form);
-  return normalize(see("hook_resid_post", middle + mlp(middle, weights, form, precision, see)), weights.mlp_norm, form);
+  const auto middle = ln1(see("hook_resid_mid", input + attended(input)));
+  return ln2(see("hook_resid_post", middle + mapped(middle)));
 }
 
 }  // namespace abrupt::ops

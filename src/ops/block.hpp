@@ -3,6 +3,7 @@
 #include <ATen/core/Tensor.h>
 
 #include <functional>
+#include <string>
 #include <string_view>
 
 #include "abrupt/core/compute.hpp"
@@ -34,12 +35,31 @@ at::Tensor rotate(const at::Tensor& heads, const at::Tensor& turns);
 at::Tensor for_each_query_head(const at::Tensor& heads, const BlockForm& form);
 /// Attention's scores [..., query, key], with −∞ for the future if the form is causal.
 at::Tensor visible_scores(const at::Tensor& scores, const BlockForm& form);
-at::Tensor activate(const at::Tensor& input, Activation activation);
-at::Tensor normalize(const at::Tensor& input, const Affine& weights, const BlockForm& form);
 
-/// The definition of a transformer block, in plain LibTorch. Input and output are [batch, position, width].
-/// `tap` sees every hook that lies strictly between the two.
-at::Tensor block(const at::Tensor& input, const BlockWeights& weights, const BlockForm& form, Precision precision,
-                 const Tap& tap = {});
+at::Tensor activate(const at::Tensor& input, Activation activation);
+
+/// `tap` sees NAME.hook_scale, the divisor, and NAME.hook_normalized, which the weight and the bias then act on.
+at::Tensor normalize(const at::Tensor& input, const Affine& weights, const BlockForm& form, const Tap& tap = {},
+                     const std::string& name = "");
+
+/// A transformer block. Input and output are [batch, position, width].
+struct BlockCall {
+  const at::Tensor& input;
+  const BlockWeights& weights;
+  const BlockForm& form;
+  Compute compute{};
+  at::Tensor mask{};        ///< bool [batch, 1, query, key], all that a query may see; if undefined the form decides
+  Tap tap{};                ///< sees every hook that lies strictly between input and output, but for the norms'
+  bool taps_norms = false;  ///< whether it sees those too
+};
+
+at::Tensor block(const BlockCall& call);
+
+/// The definition.
+at::Tensor plain_block(const BlockCall& call);
+
+/// What runs a block of this form that has no mask and no tap: "reference", "fused", or the tuned code's instruction
+/// set.
+std::string block_kernels(const BlockForm& form, const Compute& compute);
 
 }  // namespace abrupt::ops

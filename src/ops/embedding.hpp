@@ -14,11 +14,24 @@ struct EmbeddingWeights {
   Affine norm;                         ///< undefined if the sum is not normalised
   std::optional<int64_t> fixed_token;  ///< whose row gets no gradient
   at::Tensor token_type{};             ///< [1, width], added everywhere; may be undefined
+  at::Tensor features{};               ///< [feature, width], if the input has features
 };
 
-/// The first block's input [batch, position, width]: each token's row plus its position's, normalised.
-/// `tap` sees `hook_embed` and `hook_pos_embed`. Without one this runs as tuned code, where `kernels` asks for that.
-at::Tensor embed(const at::Tensor& tokens, const EmbeddingWeights& weights, const BlockForm& form, Kernels kernels,
-                 const Tap& tap = {});
+/// The first block's input [batch, position, width]: each token's row, plus the map of its features, plus its
+/// position's row, normalised.
+struct EmbedCall {
+  const at::Tensor& tokens;  ///< may be undefined if there are `features`
+  const EmbeddingWeights& weights;
+  const BlockForm& form;
+  Kernels kernels = Kernels::tuned;
+  at::Tensor features{};
+  Tap tap{};               ///< sees `hook_embed` and `hook_pos_embed`
+  bool taps_norm = false;  ///< whether it also sees the hooks of `embed.ln`
+};
+
+at::Tensor embed(const EmbedCall& call);
+
+/// The definition.
+at::Tensor plain_embed(const EmbedCall& call);
 
 }  // namespace abrupt::ops

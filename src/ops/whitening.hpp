@@ -16,4 +16,9 @@ at::Tensor matrices_to_unit_rms(const at::Tensor& matrices, Kernels kernels);
 /// Approaches (G Gᵀ)^(−1/2) G for each G of a stack of wide matrices, by Newton–Schulz.
 at::Tensor whiten(const at::Tensor& matrices, const Whitening& options, Kernels kernels);
 
+// The definitions.
+
+at::Tensor plain_rows_to_unit_rms(const at::Tensor& values);
+at::Tensor plain_whiten(const at::Tensor& matrices, const Whitening& options, Kernels kernels);
+
 }  // namespace abrupt::ops

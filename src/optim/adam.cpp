@@ -1,6 +1,6 @@
 #include <ATen/ops/zeros_like.h>
 
-#include "ops/tuned.hpp"
+#include "ops/adam.hpp"
 #include "optim/rules.hpp"
 
 namespace abrupt {

@@ -9,6 +9,7 @@
 #include <algorithm>
 #include <array>
 
+#include "core/key_error.hpp"
 #include "core/names.hpp"
 
 namespace abrupt {
@@ -60,8 +61,8 @@ void Optimizer::check_against(const std::vector<PlannedParameter>& plan) const {
         return group_of(planned.parameter) == group && planned.parameter.matches(entry.first);
       };
       if (std::ranges::any_of(plan, is_scaled)) continue;
-      throw InputError(paths.at(group), " has a factor for ", entry.first,
-                       ", which the other rule updates; move it to ", paths.at(1 - group));
+      throw KeyError(paths.at(group), paths.at(group), " has a factor for ", entry.first,
+                     ", which the other rule updates; move it to ", paths.at(1 - group));
     }
   }
 }

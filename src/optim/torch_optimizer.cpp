@@ -62,7 +62,7 @@ Json checked(const Json& config) {
   Json whole = fields.finish();
   for (const char* key : {"/rate_scaling", "/fallback/rate_scaling"}) {
     if (!whole.value(Json::json_pointer(key), Json()).is_null()) {
-      throw InputError("a TorchOptimizer takes no rate_scaling, which needs to know a Transformer's layout");
+      throw InputError("a TorchOptimizer takes no rate_scaling, which needs to know a Model's layout");
     }
   }
   return whole;

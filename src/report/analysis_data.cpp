@@ -116,13 +116,13 @@ ShownTable read_analysis(const std::filesystem::path& file) {
 
 /// Leaves out every other step, but for the first, the last and those on either side of the drop. Says whether any
 /// went.
-bool halve_steps(ShownTable& analysis, const std::vector<Drop>& drops) {
+bool halve_steps(ShownTable& analysis, const std::optional<Drop>& drop) {
   auto& steps = analysis.bytes_by_step;
   if (steps.empty()) return false;
   std::set<int64_t> kept = {steps.begin()->first, steps.rbegin()->first};
-  if (!drops.empty()) {
-    const auto past_start = steps.upper_bound(drops.front().start);
-    const auto after = steps.lower_bound(drops.front().end);
+  if (drop) {
+    const auto past_start = steps.upper_bound(drop->start);
+    const auto after = steps.lower_bound(drop->end);
     if (past_start != steps.begin()) kept.insert(std::prev(past_start)->first);
     if (after != steps.end()) kept.insert(after->first);
   }
@@ -146,12 +146,12 @@ Json analysis_data(const Run& run) {
 
   // From the smallest up, each may take an equal share of what is left, so only the largest lose steps.
   std::ranges::stable_sort(analyses, {}, &ShownTable::bytes);
-  const std::vector<Drop> drops = run.drops();
+  const std::optional<Drop> drop = run.main_drop();
   size_t budget = all_tables_bytes;
   Json data = Json::array();
   for (ShownTable& analysis : analyses) {
     const size_t share = budget / (analyses.size() - data.size());
-    while (analysis.bytes() > share && halve_steps(analysis, drops)) {
+    while (analysis.bytes() > share && halve_steps(analysis, drop)) {
     }
     budget -= std::min(budget, analysis.bytes());
     data.push_back({{"name", analysis.name},

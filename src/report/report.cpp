@@ -9,6 +9,7 @@
 #include "report/page_data.hpp"
 #include "report/study_data.hpp"
 #include "run/layout.hpp"
+#include "run/summary.hpp"
 #include "study/study_folder.hpp"
 
 namespace abrupt {
@@ -46,6 +47,7 @@ void write_report(const std::vector<Run>& runs, const std::filesystem::path& fil
 }
 
 std::filesystem::path write_report(const Run& run) {
+  mend_summary(run);
   auto file = run.folder() / "report.html";
   write_report({run}, file);
   return file;

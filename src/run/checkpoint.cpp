@@ -23,13 +23,13 @@ uint32_t checksum(const Counters& counters) {
   return crc32c({reinterpret_cast<const char*>(&counters), sizeof counters});
 }
 
-}  // namespace
-
-NamedTensors weights_of(const Transformer& model) {
-  NamedTensors weights;
-  for (const Parameter& parameter : model.parameters()) weights[parameter.name] = parameter.value;
-  return weights;
+Json rows_to_json(const RowsDigest& rows) {
+  return {{"end_step", rows.end_step},
+          {"crc32c", rows.checksum},
+          {"stop_row", rows.stop_row ? Json(*rows.stop_row) : Json()}};
 }
+
+}  // namespace
 
 Checkpoint::Checkpoint(const fs::path& run, int64_t step)
     : folder_(run / run_folder::checkpoints / run_folder::step_name(step)), step_(step) {}
@@ -61,18 +61,54 @@ std::optional<int64_t> Checkpoint::last_whole(const fs::path& run, const Warn& w
   return std::nullopt;
 }
 
-void Checkpoint::write(const Counters& counters, const NamedTensors& weights, const NamedTensors& optimizer) const {
-  Staged staged(folder_);
+void Checkpoint::write(const Counters& counters, const NamedTensors& weights, const NamedTensors& optimizer,
+                       const Provenance& provenance) const {
+  Staged staged(folder_, Staged::Kind::folder);
   const Json checksums = {{"numbers", checksum(counters)},
                           {weights_file, write_safetensors(staged.path() / weights_file, weights)},
                           {optimizer_file, write_safetensors(staged.path() / optimizer_file, optimizer)}};
-  write_json(staged.path() / counters_file, {{"step", counters.step},
-                                             {"seconds", counters.seconds},
-                                             {"train_loss_sum", counters.loss_sum},
-                                             {"train_loss_count", counters.loss_count},
-                                             {"crc32c", checksums}});
+  Json stored = {{"step", counters.step},
+                 {"seconds", counters.seconds},
+                 {"train_loss_sum", counters.loss_sum},
+                 {"train_loss_count", counters.loss_count},
+                 {"crc32c", checksums}};
+  if (provenance.seeds) stored["seeds"] = {{"init", provenance.seeds->init}, {"data", provenance.seeds->data}};
+  if (provenance.rows) stored["rows"] = rows_to_json(*provenance.rows);
+  write_json(staged.path() / counters_file, stored);
   fs::remove_all(folder_);  // one that resuming had to pass over
   staged.commit();
+}
+
+Provenance Checkpoint::provenance() const {
+  try {
+    Json stored = read_json(folder_ / counters_file);
+    Provenance provenance;
+    if (const Json& seeds = stored["seeds"]; !seeds.is_null()) provenance.seeds = {seeds.at("init"), seeds.at("data")};
+    if (const Json& rows = stored["rows"]; !rows.is_null()) {
+      provenance.rows = {rows.at("end_step"), rows.at("crc32c")};
+      if (!rows.at("stop_row").is_null()) provenance.rows->stop_row = rows.at("stop_row").get<uint32_t>();
+    }
+    return provenance;
+  } catch (const std::exception&) {
+    return {};  // `verify` tells of damage
+  }
+}
+
+void Checkpoint::set_rows(const RowsDigest& rows) const {
+  Json stored = read_json(folder_ / counters_file);
+  stored["rows"] = rows_to_json(rows);
+  write_json(folder_ / counters_file, stored);
+}
+
+std::optional<std::string> Checkpoint::foreign_to(const Record& record) const {
+  const std::optional<Seeds> own = provenance().seeds;
+  if (!own) return std::nullopt;
+  const Json& config = record.config_from(step_ - 1);
+  const auto seed = [&](const char* key) { return config.at(config.at(key).is_null() ? "seed" : key).get<uint64_t>(); };
+  if (own->init == seed("init_seed") && (own->data == seed("data_seed") || step_ == 0)) return std::nullopt;
+  return detail::concat("the checkpoint ", folder_, " is from another run: its seeds of weights and data are ",
+                        own->init, " and ", own->data, ", and this run's are ", seed("init_seed"), " and ",
+                        seed("data_seed"));
 }
 
 Counters Checkpoint::verify(Part part) const {
@@ -119,7 +155,7 @@ void Checkpoint::read_optimizer(const NamedTensors& optimizer) const {
 void Checkpoint::remove_optimizer() const { fs::remove(folder_ / optimizer_file); }
 
 void Checkpoint::copy_to(const fs::path& run, Part part) const {
-  Staged staged(Checkpoint(run, step_).folder_);
+  Staged staged(Checkpoint(run, step_).folder_, Staged::Kind::folder);
   create_folder(staged.path());
   for (const char* file : {counters_file, weights_file, optimizer_file}) {
     if ((file == optimizer_file && part == Part::weights) || !exists(folder_ / file)) continue;

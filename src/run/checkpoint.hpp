@@ -4,8 +4,9 @@
 #include <vector>
 
 #include "abrupt/core/error.hpp"
-#include "abrupt/model/transformer.hpp"
 #include "io/safetensors.hpp"
+#include "run/metrics_log.hpp"
+#include "run/record.hpp"
 
 namespace abrupt {
 
@@ -17,8 +18,17 @@ struct Counters {
   int64_t loss_count = 0;
 };
 
-/// The model's own tensors, not copies.
-NamedTensors weights_of(const Transformer& model);
+/// What tells a run's checkpoints from those of its other seeds.
+struct Seeds {
+  uint64_t init = 0;
+  uint64_t data = 0;
+};
+
+/// What a checkpoint knows of its run. Those of the first release know neither.
+struct Provenance {
+  std::optional<Seeds> seeds{};
+  std::optional<RowsDigest> rows{};
+};
 
 /// The checkpoint of one step of a run, whether it is there or not.
 class Checkpoint {
@@ -33,7 +43,14 @@ class Checkpoint {
   static std::optional<int64_t> last_whole(const std::filesystem::path& run, const Warn& warn, int64_t earliest = 0);
 
   /// Appears whole or not at all.
-  void write(const Counters& counters, const NamedTensors& weights, const NamedTensors& optimizer) const;
+  void write(const Counters& counters, const NamedTensors& weights, const NamedTensors& optimizer,
+             const Provenance& provenance = {}) const;
+
+  /// Empty where it is not stored, or cannot be read.
+  Provenance provenance() const;
+  void set_rows(const RowsDigest& rows) const;
+  /// Says how it is not of the run that has this record, if it is not.
+  std::optional<std::string> foreign_to(const Record& record) const;
   /// Checks the checksums of `part`, and throws at damage.
   Counters verify(Part part) const;
   bool is_whole(Part part) const;

@@ -24,6 +24,15 @@ std::vector<Drop> find_drops(const Table& rows, const std::vector<Watch>& watche
   return drops;
 }
 
+std::optional<Drop> main_drop(const std::vector<Drop>& drops, const std::vector<Watch>& watches) {
+  for (const Drop& drop : drops) {
+    // A run that never left its plateau can still have a small step in it.
+    if (drop.metric == watches.front().metric && std::abs(drop.after - drop.before) >= 0.1 * std::abs(drop.before))
+      return drop;
+  }
+  return std::nullopt;
+}
+
 Json to_json(const Drop& drop) {
   return {{"metric", drop.metric}, {"plateau_start", drop.plateau_start},
           {"start", drop.start},   {"step", drop.step},

@@ -5,9 +5,9 @@
 #include "io/checksum.hpp"
 #include "io/files.hpp"
 #include "model/hugging_face_folder.hpp"
-#include "model/layout.hpp"
 #include "run/checkpoint.hpp"
 #include "run/layout.hpp"
+#include "run/record.hpp"
 
 namespace abrupt {
 namespace {
@@ -34,7 +34,7 @@ FirstWeights::FirstWeights(const Experiment& experiment, const Warn& warn) : rec
     if (start.step) checkpoint.verify(Checkpoint::Part::weights);
 
     const SafetensorsFile& weights = donor_.emplace(checkpoint.open_weights());
-    for (const auto& [parameter, shape] : plan_parameters(experiment.model, make_task(experiment)->info().dimensions)) {
+    for (const auto& [parameter, shape] : plan_parameters(experiment)) {
       if (!selects(selectors, parameter)) continue;
       taken_.push_back(parameter.name);
       const at::IntArrayRef stored = weights.entry(parameter.name).shape;
@@ -56,14 +56,14 @@ FirstWeights::FirstWeights(const Experiment& experiment, std::shared_ptr<const H
 }
 
 FirstWeights::FirstWeights(const Run& run)
-    : record_(run.record().at("first_weights")), imported_(imported_folder(run)) {
+    : record_(read_record(run.folder()).first_weights), imported_(imported_folder(run)) {
   if (!record_.contains("taken")) return;
   const SafetensorsFile& file = donor_.emplace(run.folder() / run_folder::taken_weights);
   verify(file.path(), record_["taken"].at("crc32c"));
   taken_ = file.names();
 }
 
-void FirstWeights::fill(Transformer& model) const {
+void FirstWeights::fill(Model& model) const {
   const uint64_t seed = record_.at("init_seed");
   if (imported_) return imported_->fill(model, seed);
   model.initialize(seed);
@@ -71,14 +71,15 @@ void FirstWeights::fill(Transformer& model) const {
   for (const std::string& name : taken_) {
     const at::Tensor value = model.parameter(name).value.detach();
     donor_->read_into(name, value);
-    if (const auto& token = model.options().zero_token; token && name == "embed.weight") value[*token].zero_();
+    if (!model.is_transformer() || name != "embed.weight") continue;
+    if (const auto& token = model.options().zero_token) value[*token].zero_();
   }
 }
 
 Json FirstWeights::store(const std::filesystem::path& folder) const {
   Json record = record_;
   if (imported_) {
-    Staged staged(folder / run_folder::imported);
+    Staged staged(folder / run_folder::imported, Staged::Kind::folder);
     create_folder(staged.path());
     for (const std::string& file : imported_->files()) {
       write_copy(imported_->path() / file, staged.path() / file);
@@ -95,7 +96,7 @@ Json FirstWeights::store(const std::filesystem::path& folder) const {
 }
 
 std::shared_ptr<const HuggingFaceFolder> imported_folder(const Run& run) {
-  const Json imported = run.record().at("first_weights").value("imported", Json());
+  const Json imported = read_record(run.folder()).first_weights.value("imported", Json());
   if (imported.is_null()) return nullptr;
   const std::filesystem::path copy = run.folder() / run_folder::imported;
   for (const auto& [file, checksum] : imported.at("crc32c").items()) verify(copy / file, checksum);

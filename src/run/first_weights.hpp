@@ -20,7 +20,7 @@ class FirstWeights {
   /// Of a stored run, from its own folder alone.
   explicit FirstWeights(const Run& run);
 
-  void fill(Transformer& model) const;
+  void fill(Model& model) const;
 
   /// Writes what was taken or imported into a run's folder, and returns the `first_weights` of its run.json.
   Json store(const std::filesystem::path& folder) const;

@@ -2,18 +2,12 @@
 
 #include <algorithm>
 
-#include "run/layout.hpp"
-
 namespace abrupt {
 
 History history_of(const Run& run) {
-  const Json record = run.record();
   History history;
-  for (const Json& segment : record.at("stretches")) {
-    add_segment(history, {segment.at("from_step"), parse_experiment(segment.at("config"), {}, run.registry())});
-  }
-  if (history.empty() || history.front().from_step != 0) {
-    throw InputError(run.folder() / run_folder::record, " is damaged: it lacks the segment from step 0");
+  for (const auto& [from_step, config] : read_record(run.folder()).segments) {
+    add_segment(history, {from_step, parse_stored(config, run.registry())});
   }
   return history;
 }
@@ -31,13 +25,8 @@ const Segment& segment_to(const History& history, int64_t step) {
   return segment_from(history, std::max<int64_t>(step - 1, 0));
 }
 
-Json to_json(const Segment& segment) {
-  return {{"from_step", segment.from_step}, {"config", to_json(segment.experiment)}};
-}
+StoredSegment to_stored(const Segment& segment) { return {segment.from_step, to_json(segment.experiment)}; }
 
-int64_t shared_steps(const Run& run) {
-  const Json parent = run.record().value("parent", Json());
-  return parent.is_null() ? 0 : parent.at("step").get<int64_t>();
-}
+int64_t shared_steps(const Run& run) { return read_record(run.folder()).parent.value_or(Parent()).step; }
 
 }  // namespace abrupt

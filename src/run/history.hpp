@@ -3,6 +3,7 @@
 #include <vector>
 
 #include "abrupt/run/run.hpp"
+#include "run/record.hpp"
 
 namespace abrupt {
 
@@ -25,7 +26,7 @@ const Segment& segment_from(const History& history, int64_t step);
 /// The segment that led to `step`: a step's row of metrics and its checkpoint belong to it.
 const Segment& segment_to(const History& history, int64_t step);
 
-Json to_json(const Segment& segment);
+StoredSegment to_stored(const Segment& segment);
 
 /// The step up to which a fork has its parent's past; 0 for any other run.
 int64_t shared_steps(const Run& run);

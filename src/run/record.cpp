@@ -1,100 +1,98 @@
 #include "run/record.hpp"
 
-#include <torch/version.h>
+#include <algorithm>
+#include <cmath>
+#include <ranges>
 
-#include "core/device.hpp"
-#include "core/ranks.hpp"
+#include "core/key_error.hpp"
 #include "io/json_files.hpp"
-#include "ops/cuda/block.hpp"
-#include "ops/tuned.hpp"
 #include "run/layout.hpp"
 
 namespace abrupt {
+namespace {
 
-Experiment resolved(Experiment experiment, c10::Device device) {
-  if (!experiment.threads) experiment.threads = available_cores();
-  experiment.precision = compute_of(experiment, device).precision;
-  return experiment;
-}
-
-Compute compute_of(const Experiment& experiment, c10::Device device) {
-  const Precision best = has_bf16(device) ? Precision::bf16 : Precision::fp32;
-  return {device, experiment.precision.value_or(best), experiment.kernels};
-}
-
-int64_t rank_count() { return Ranks::joined() != nullptr ? Ranks::joined()->count() : 1; }
-
-int64_t training_threads(const Experiment& resolved_experiment) {
-  const int64_t threads = resolved_experiment.threads.value_or(1);
-  return Ranks::joined() != nullptr ? std::min(threads, Ranks::joined()->cores()) : threads;
-}
-
-int64_t measuring_threads(const Experiment& experiment) {
-  const int64_t cores = available_cores();
-  return std::min(experiment.threads.value_or(cores), cores);
-}
-
-Json describe_machine(const Experiment& resolved_experiment, c10::Device device) {
-  const ModelOptions& model = resolved_experiment.model;
-  const Compute compute = compute_of(resolved_experiment, device);
-  const std::string kernels = ops::block_kernels(model.block, compute);
-  const bool tuned = kernels != "reference" && kernels != "fused";
-  Json machine = {{"abrupt_version", ABRUPT_VERSION},
-                  {"libtorch_version", TORCH_VERSION},
-                  {"device", device.str()},
-                  {"hardware", hardware_name(device)},
-                  {"threads", training_threads(resolved_experiment)},
-                  {"ranks", rank_count()},
-                  {"kernels", tuned ? "tuned" : kernels},
-                  {"instruction_set", tuned ? Json(kernels) : Json()}};
-  if (kernels == "fused") {
-    const int64_t positions = make_task(resolved_experiment)->info().dimensions.positions;
-    const auto attention = ops::cuda::choose_attention(model.block, model.width, positions, compute);
-    machine["attention"] = std::array{"kernel", "definition", "libtorch"}.at(static_cast<size_t>(attention));
+Record record_from(Json stored) {
+  const auto take = [&](const char* key, bool required = true) {
+    Json value = required ? stored.at(key) : stored.value(key, Json());
+    stored.erase(key);
+    return value;
+  };
+  Record record;
+  take("format_version");
+  if (const Json parent = take("parent", false); !parent.is_null()) {
+    record.parent = {parent.at("run"), parent.at("step"), parent.at("overrides")};
   }
-  return machine;
-}
-
-void warn_of_differences(const Run& run, const Experiment& resolved_experiment, c10::Device device, const Warn& warn) {
-  Json record = run.record();
-  record.emplace("ranks", 1);  // unless it is there
-  const Json machine = describe_machine(resolved_experiment, device);
-  for (const auto& [key, value] : machine.items()) {
-    if (record.value(key, Json()) == value) continue;
-    warn(detail::concat(key, " was ", record.value(key, Json()), " and is now ", value,
-                        ", so the run may not repeat bit for bit"));
+  record.first_weights = take("first_weights");
+  for (const Json& floor : take("floors")) {
+    record.floors.push_back(
+        {floor.at("name"), floor.at("metric"), floor.at("value").is_null() ? NAN : floor.at("value").get<double>()});
   }
-}
-
-Json new_record(const History& history, c10::Device device, const Json& first_weights) {
-  const Experiment& resolved_experiment = history.back().experiment;
-  Json record = {{"format_version", run_folder::format_version}};
-  record.update(describe_machine(resolved_experiment, device));
-  record["parent"] = nullptr;
-  record["first_weights"] = first_weights;
-  record["floors"] = Json::array();
-  for (const auto& [name, metric, value] : make_task(resolved_experiment)->info().floors) {
-    record["floors"].push_back({{"name", name}, {"metric", metric}, {"value", value}});
+  for (const Json& segment : take("stretches"))
+    record.segments.push_back({segment.at("from_step"), segment.at("config")});
+  record.memory = take("memory", false);
+  record.machine = std::move(stored);
+  if (record.device().empty() || record.segments.empty() || record.segments.front().from_step != 0) {
+    throw Error("it lacks the device, or the config from step 0");
   }
-  for (const Segment& segment : history) record["stretches"].push_back(to_json(segment));
   return record;
 }
 
-void record_memory(const Run& run, Json memory) {
-  Json record = run.record();
-  const Json before = record.value("memory", Json());
-  Json& peak = memory.at("peak_memory_bytes");
-  if (before.contains("peak_memory_bytes")) peak = std::max(peak, before.at("peak_memory_bytes"));
-  if (memory == before) return;
-  record["memory"] = std::move(memory);
-  write_json(run.folder() / run_folder::record, record);
+}  // namespace
+
+bool Parent::is_at(const std::filesystem::path& folder, std::optional<int64_t> at_step) const {
+  return weakly_canonical(absolute(folder)) / "" == std::filesystem::path(run) / "" && at_step.value_or(step) == step;
 }
 
-c10::Device recorded_device(const Run& run, const Warn& warn) {
-  const std::string name = run.record().at("device");
-  if (is_device_name(name) && has_device(name)) return find_device(name);
-  if (warn) warn(detail::concat(run.folder(), " was trained on ", name, ", which this machine lacks; using the CPU"));
-  return c10::kCPU;
+const Json& Record::config_from(int64_t step) const {
+  const auto governs = [&](const StoredSegment& segment) { return segment.from_step <= std::max<int64_t>(step, 0); };
+  return std::ranges::find_if(std::views::reverse(segments), governs)->config;
+}
+
+Record read_record(const std::filesystem::path& run) {
+  Json stored = read_json(run / run_folder::record);
+  try {
+    return record_from(std::move(stored));
+  } catch (const std::exception& cause) {
+    throw InputError(run / run_folder::record, " is damaged: ", cause.what());
+  }
+}
+
+void write_record(const std::filesystem::path& run, const Record& record) {
+  Json stored = {{"format_version", run_folder::format_version}};
+  stored.update(record.machine);
+  stored["parent"] = nullptr;
+  if (const auto& parent = record.parent) {
+    stored["parent"] = {{"run", parent->run}, {"step", parent->step}, {"overrides", parent->overrides}};
+  }
+  stored["first_weights"] = record.first_weights;
+  stored["floors"] = Json::array();
+  for (const auto& [name, metric, value] : record.floors)
+    stored["floors"].push_back({{"name", name}, {"metric", metric}, {"value", value}});
+  for (const auto& [from_step, config] : record.segments)
+    stored["stretches"].push_back({{"from_step", from_step}, {"config", config}});
+  if (!record.memory.is_null()) stored["memory"] = record.memory;
+  write_json(run / run_folder::record, stored);
+}
+
+void record_memory(const std::filesystem::path& run, Json memory) {
+  Record record = read_record(run);
+  Json& peak = memory.at("peak_memory_bytes");
+  if (record.memory.contains("peak_memory_bytes")) peak = std::max(peak, record.memory.at("peak_memory_bytes"));
+  if (memory == record.memory) return;
+  record.memory = std::move(memory);
+  write_record(run, record);
+}
+
+Experiment parse_stored(const Json& config, const Registry& registry) {
+  try {
+    return parse_experiment(config, {}, registry);
+  } catch (const KeyError& error) {
+    std::string pointer = "/" + error.path();
+    std::ranges::replace(pointer, '.', '/');
+    if (!pointer.ends_with("/type") || !config.contains(Json::json_pointer(pointer))) throw;
+    throw InputError(error.path(), " is ", config.at(Json::json_pointer(pointer)),
+                     ", which this program does not have; the run needs the program that registered that type");
+  }
 }
 
 }  // namespace abrupt

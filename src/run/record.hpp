@@ -1,37 +1,53 @@
 #pragma once
 
-#include "abrupt/run/run.hpp"
-#include "run/history.hpp"
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "abrupt/experiment/experiment.hpp"
 
 namespace abrupt {
 
-/// The experiment with its `threads` and `precision` chosen for this machine, if it left them open.
-Experiment resolved(Experiment experiment, c10::Device device);
+/// A config as it is stored, and the first step whose update it governs.
+struct StoredSegment {
+  int64_t from_step = 0;
+  Json config;
+};
 
-Compute compute_of(const Experiment& experiment, c10::Device device);
+struct Parent {
+  std::string run;  ///< its whole path
+  int64_t step = 0;
+  Overrides overrides;
 
-/// How many processes share this thread's training.
-int64_t rank_count();
+  /// Whether it was in `folder`, which may be gone, and forked at `at_step` if that is given.
+  bool is_at(const std::filesystem::path& folder, std::optional<int64_t> at_step) const;
+};
 
-/// The threads to train with: the config's, as far as each rank has cores for them.
-int64_t training_threads(const Experiment& resolved_experiment);
+/// What run.json holds.
+struct Record {
+  Json machine = Json::object();  ///< that of `describe_machine`, and any key that is none of the others
+  std::optional<Parent> parent{};
+  Json first_weights{};
+  std::vector<Floor> floors{};
+  std::vector<StoredSegment> segments{};  ///< never empty; under the key `stretches`
+  Json memory{};
 
-/// The threads to measure a run with: those that it trained on, as far as this machine has them.
-int64_t measuring_threads(const Experiment& experiment);
+  std::string device() const { return machine.at("device"); }
+  /// The config that governs the update from `step`.
+  const Json& config_from(int64_t step) const;
+};
 
-/// What decides a run's bits beside its config: versions, device, hardware, threads, ranks and the kernels.
-Json describe_machine(const Experiment& resolved_experiment, c10::Device device);
+/// Refuses one that is damaged.
+Record read_record(const std::filesystem::path& run);
 
-/// Warns of each way in which this machine differs from the one that trained the run.
-void warn_of_differences(const Run& run, const Experiment& resolved_experiment, c10::Device device, const Warn& warn);
+void write_record(const std::filesystem::path& run, const Record& record);
 
-/// The run.json of a new run.
-Json new_record(const History& history, c10::Device device, const Json& first_weights);
+/// Puts a trainer's `memory` in the record, where the highest peak so far stays.
+void record_memory(const std::filesystem::path& run, Json memory);
 
-/// Puts a trainer's `memory` in run.json, where the highest peak so far stays.
-void record_memory(const Run& run, Json memory);
-
-/// The device that the run was trained on, or the CPU with a warning if this machine lacks it.
-c10::Device recorded_device(const Run& run, const Warn& warn);
+/// Parses a config that a run holds. If the registry lacks one of its types, says that it needs the program that has
+/// it.
+Experiment parse_stored(const Json& config, const Registry& registry);
 
 }  // namespace abrupt

@@ -9,8 +9,9 @@
 #include "run/curves.hpp"
 #include "run/floors.hpp"
 #include "run/layout.hpp"
+#include "run/machine.hpp"
 #include "run/metrics_log.hpp"
-#include "run/record.hpp"
+#include "run/summary.hpp"
 
 namespace abrupt {
 namespace {
@@ -32,12 +33,13 @@ Json read_checked(const std::filesystem::path& file, const Json& examples) {
   return stored;
 }
 
-Transformer read_model(const Run& run, int64_t step, const Experiment& experiment, const Compute& compute) {
+Model load_model(const Run& run, int64_t step, const Experiment& experiment, const Compute& compute, const Warn& warn) {
   run_folder::require_checkpoint(run.folder(), run.checkpoints(), step);
   const Checkpoint checkpoint(run.folder(), step);
   checkpoint.verify(Checkpoint::Part::weights);
-  Transformer model(experiment.model, make_task(experiment)->info().dimensions, compute);
-  checkpoint.open_weights().read_into(weights_of(model));
+  if (const auto foreign = checkpoint.foreign_to(read_record(run.folder())); foreign && warn) warn(*foreign);
+  Model model = make_model(experiment, compute);
+  checkpoint.open_weights().read_into(model.weights());
   return model;
 }
 
@@ -65,12 +67,23 @@ Json Run::record() const {
                       {{"device", ""}, {"floors", Json::array()}, {"stretches", Json::array()}});
 }
 
-Json Run::summary() const {
-  if (exists(folder_ / run_folder::summary)) return read_checked(folder_ / run_folder::summary, {{"status", ""}});
-  return {{"status", "running"}, {"final", nullptr}, {"drops", Json::array()}};  // it has only just begun
-}
+Json Run::summary() const { return to_json(read_summary(*this)); }
 
-Table Run::metrics() const { return read_metrics(folder_); }
+RunStatus Run::status() const { return read_summary(*this).status; }
+
+Table Run::metrics() const {
+  if (!warn_) return read_metrics(folder_);
+  const std::vector<int64_t> steps = checkpoints();  // first, as training writes them after their rows
+  const bool finished = status() == RunStatus::finished;
+  Table rows = salvage_metrics(folder_, warn_);
+  const std::optional<RowsDigest> known =
+      steps.empty() ? std::nullopt : Checkpoint(folder_, steps.back()).provenance().rows;
+  if (known && !known->matches(rows, finished)) {
+    warn_(detail::concat("rows of ", folder_ / run_folder::metrics, " up to step ", steps.back(),
+                         " are lost or changed; resuming the run replays them"));
+  }
+  return rows;
+}
 
 std::vector<Floor> Run::floors() const {
   std::vector<Floor> floors;
@@ -80,6 +93,8 @@ std::vector<Floor> Run::floors() const {
 }
 
 std::vector<Drop> Run::drops() const { return find_drops(metrics(), read_watches(config().at("drops"))); }
+
+std::optional<Drop> Run::main_drop() const { return abrupt::main_drop(drops(), read_watches(config().at("drops"))); }
 
 std::vector<int64_t> Run::checkpoints() const { return Checkpoint::steps_in(folder_); }
 
@@ -102,12 +117,13 @@ int64_t Run::checkpoint_after(int64_t step) const {
 }
 
 Experiment Run::experiment() const {
-  const Json given = read_json(folder_ / run_folder::config), stored = record();
-  Experiment experiment = naming(folder_ / run_folder::config, [&] { return parse_experiment(given, {}, registry_); });
-  if (!stored.at("stretches").empty() && stored.at("stretches").back().at("config") == given) return experiment;
-  std::string difference = "run.json has no config";
-  for (const Json& segment : stored.at("stretches")) {
-    Experiment trained = parse_experiment(segment.at("config"), {}, registry_);
+  const Json given = read_json(folder_ / run_folder::config);
+  const std::vector<StoredSegment> segments = read_record(folder_).segments;
+  Experiment experiment = naming(folder_ / run_folder::config, [&] { return parse_stored(given, registry_); });
+  if (segments.back().config == given) return experiment;
+  std::string difference;
+  for (const StoredSegment& segment : segments) {
+    Experiment trained = parse_stored(segment.config, registry_);
     trained.drops = experiment.drops;
     trained.threads = experiment.threads;
     difference = first_difference(trained, "in run.json", experiment, "here");
@@ -116,13 +132,13 @@ Experiment Run::experiment() const {
   throw InputError(folder_ / run_folder::config, " is not the config that the run was trained with: ", difference);
 }
 
-Transformer Run::model_at(int64_t step) const {
+Model Run::model_at(int64_t step) const {
   const Experiment whole = experiment();
-  return read_model(*this, step, whole, compute_of(whole, recorded_device(*this, warn_)));
+  return load_model(*this, step, whole, compute_of(whole, recorded_device(*this, warn_)), warn_);
 }
 
-Transformer Run::model_at(int64_t step, const Compute& compute) const {
-  return read_model(*this, step, experiment(), compute);
+Model Run::model_at(int64_t step, const Compute& compute) const {
+  return load_model(*this, step, experiment(), compute, warn_);
 }
 
 Batch Run::held_out() const { return evaluation_data(experiment()); }
@@ -132,12 +148,7 @@ Batch Run::batch_at(int64_t step) const {
     throw InputError(folder_, " has no batch at step ", step, ": its ", steps,
                      " updates take the batches from step 0 on");
   }
-  const Json stored = record();
-  Json config;
-  for (const Json& segment : stored.at("stretches")) {
-    if (segment.at("from_step") <= step) config = segment.at("config");
-  }
-  const Experiment then = parse_experiment(config, {}, registry_);
+  const Experiment then = parse_stored(read_record(folder_).config_from(step), registry_);
   return training_batch(*make_task(then), then.data_seed.value_or(then.seed), step, then.train.batch_size);
 }
 

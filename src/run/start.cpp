@@ -36,11 +36,11 @@ void require_vacant(const fs::path& folder) {
   }
 }
 
-void start_run(const fs::path& folder, const Json& config, const std::function<Json()>& prepare) {
+void start_run(const fs::path& folder, const Json& config, const std::function<Record()>& prepare) {
   require_vacant(folder);  // again, now that no other process can be starting there
   const OutputFile marked(folder / mark, OutputFile::Mode::replace);
   for (const char* name : prepared) fs::remove_all(folder / name);
-  write_json(folder / run_folder::record, prepare());
+  write_record(folder, prepare());
   write_json(folder / run_folder::config, config);
   fs::remove(folder / mark);
 }

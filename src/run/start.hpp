@@ -3,7 +3,7 @@
 #include <filesystem>
 #include <functional>
 
-#include "abrupt/core/json.hpp"
+#include "run/record.hpp"
 
 namespace abrupt {
 
@@ -12,6 +12,6 @@ void require_vacant(const std::filesystem::path& folder);
 
 /// Makes a vacant folder a run's. `prepare` writes what the run begins with, and returns its run.json. Cut short at any
 /// moment, this leaves a run or a vacant folder. The caller holds the folder's lock.
-void start_run(const std::filesystem::path& folder, const Json& config, const std::function<Json()>& prepare);
+void start_run(const std::filesystem::path& folder, const Json& config, const std::function<Record()>& prepare);
 
 }  // namespace abrupt

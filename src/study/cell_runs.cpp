@@ -1,11 +1,13 @@
 #include "study/cell_runs.hpp"
 
+#include <cstdlib>
 #include "abrupt/study/fork.hpp"
 #include "core/device.hpp"
 #include "experiment/parts.hpp"
 #include "run/first_weights.hpp"
 #include "run/layout.hpp"
-#include "run/record.hpp"
+#include "run/machine.hpp"
+#include "run/summary.hpp"
 #include "study/fork_plan.hpp"
 #include "train/memory.hpp"
 
@@ -13,78 +15,164 @@ namespace abrupt {
 namespace fs = std::filesystem;
 namespace {
 
-Experiment experiment_of(const Grid& grid, const Cell& cell, const Registry& registry) {
-  RawConfig raw = grid.base();
-  raw.set(grid.changes(cell));
-  Experiment experiment = parse_raw_config(raw, registry);
-  experiment.threads = experiment.threads.value_or(1);
-  return experiment;
+/// A path need not be UTF-8, as JSON's strings must.
+Json path_to_json(const fs::path& path) { return std::vector<uint8_t>(path.native().begin(), path.native().end()); }
+
+fs::path path_from(const Json& json) {
+  const auto bytes = json.get<std::vector<uint8_t>>();
+  return std::string(bytes.begin(), bytes.end());
 }
 
-Overrides fork_overrides(const Origin& origin, const Overrides& changes, std::optional<uint64_t> data_seed) {
-  Overrides all = origin.overrides;
-  all.insert(all.end(), changes.begin(), changes.end());
-  if (data_seed) all.push_back(detail::concat("data_seed=", *data_seed));
-  return all;
-}
-
-Json facts_of(const Experiment& experiment, c10::Device device, uint64_t seed) {
+Json cell_facts(const Experiment& experiment, c10::Device device, uint64_t seed) {
   return {{"seed", seed},
           {"threads", experiment.threads.value_or(1)},
           {"gpus", device.is_cuda() ? cuda_devices() : 0},
           {"names_gpu", experiment.device.starts_with("cuda:")}};
 }
 
-Json check_forks(const Origin& origin, const Overrides& changes, const Cell& cell, const fs::path& study) {
-  const auto plan = [&](std::optional<uint64_t> seed) {
-    return plan_fork(origin.parent, origin.step, fork_overrides(origin, changes, seed));
-  };
-  const auto [history, device] = plan({});
-  const Experiment& experiment = history.back().experiment;
-  const uint64_t own_seed = experiment.data_seed.value_or(experiment.seed);
-  for (const uint64_t seed : cell.seeds.empty() ? std::vector{own_seed} : cell.seeds) {
-    const fs::path folder = study / run_name(cell, seed);
-    if (!run_folder::holds_run(folder)) continue;
-    require_same_fork(Run(folder, experiment.registry), origin.step, plan(seed).history);
+/// A cell's runs, as a request describes them.
+class CellRuns {
+ public:
+  CellRuns(const Json& request, const Registry& registry)
+      : request_(request),
+        registry_(registry),
+        cell_{request.at("case"), request.at("values"), request.at("seeds")},
+        study_(path_from(request.at("study"))) {}
+
+  Json check() const {
+    if (!request_.contains("parent")) return check_runs();
+    return run_folder::holds_run(parent_folder()) ? check_forks() : check_orphans();
   }
-  return facts_of(experiment, device, own_seed);
-}
+
+  Run train(uint64_t seed, const Monitor& monitor) const {
+    if (!request_.contains("parent")) {
+      Experiment seeded = experiment();
+      seeded.seed = seed;
+      return train_or_resume(seeded, folder(seed), monitor);
+    }
+    if (const std::optional<Run> run = orphan(seed)) return resume(*run, std::nullopt, monitor);
+    return fork_or_resume(parent(), step(), overrides(seed), folder(seed), monitor);
+  }
+
+ private:
+  fs::path folder(uint64_t seed) const { return study_ / run_name(cell_, seed); }
+  std::vector<uint64_t> seeds_or(uint64_t own) const { return cell_.seeds.empty() ? std::vector{own} : cell_.seeds; }
+
+  /// A damaged run fails on its own when its turn comes, and does not stop the others.
+  bool holds_readable_run(uint64_t seed) const {
+    try {
+      Run(folder(seed)).config();
+      read_record(folder(seed));
+      return true;
+    } catch (const InputError&) {
+      return false;
+    }
+  }
+
+  Experiment experiment() const {
+    Experiment parsed = parse_raw_config(RawConfig::from_state(request_.at("config")), registry_);
+    parsed.threads = parsed.threads.value_or(1);
+    return parsed;
+  }
+
+  Json check_runs() const {
+    Experiment wanted = experiment();
+    const c10::Device device = find_device(wanted.device);
+    wanted = resolved(wanted, device);
+    check_memory(wanted, device);
+    fixed_sample(*make_task(wanted), 0, "held_out", 1);  // a text must be there
+    check_start_from(wanted);
+    if (cell_.seeds.size() > 1 && wanted.init_seed && wanted.data_seed) {
+      throw InputError("init_seed and data_seed are both set, so every seed would give the same run");
+    }
+
+    const uint64_t own_seed = wanted.seed;
+    Json config = to_json(wanted);
+    for (const uint64_t seed : seeds_or(own_seed)) {
+      config["seed"] = wanted.seed = seed;
+      if (!holds_readable_run(seed) || Run(folder(seed)).config() == config) continue;
+      const Experiment stored = parse_stored(read_record(folder(seed)).segments.front().config, registry_);
+      const std::string difference = first_difference(stored, "there", wanted, "here");
+      if (!difference.empty()) throw InputError(folder(seed), " holds a run of another config: ", difference);
+    }
+    return cell_facts(wanted, device, own_seed);
+  }
+
+  fs::path parent_folder() const { return path_from(request_.at("parent")); }
+  Run parent() const { return Run(parent_folder(), registry_); }
+  int64_t step() const { return request_.at("step"); }
+
+  Overrides overrides(std::optional<uint64_t> data_seed) const {
+    auto all = request_.at("overrides").get<Overrides>();
+    if (data_seed) all.push_back(detail::concat("data_seed=", *data_seed));
+    return all;
+  }
+
+  std::optional<Run> orphan(uint64_t seed) const {
+    return find_orphaned_fork(parent_folder(), step(), overrides(seed), folder(seed), registry_);
+  }
+
+  Json check_forks() const {
+    const auto [history, device] = plan_fork(parent(), step(), overrides({}));
+    const Experiment& wanted = history.back().experiment;
+    const uint64_t own_seed = wanted.data_seed.value_or(wanted.seed);
+    for (const uint64_t seed : seeds_or(own_seed)) {
+      if (!holds_readable_run(seed)) continue;
+      require_same_fork(Run(folder(seed), registry_), step(), plan_fork(parent(), step(), overrides(seed)).history);
+    }
+    return cell_facts(wanted, device, own_seed);
+  }
+
+  /// Without their parent, forks can go on but not start.
+  Json check_orphans() const {
+    const std::vector<uint64_t> seeds = seeds_or(request_.at("data_seed"));
+    for (const uint64_t seed : seeds) {
+      if (!orphan(seed))
+        throw InputError("there is no run folder ", parent_folder(), " to fork ", folder(seed), " from");
+    }
+    const Run run(folder(seeds.front()), registry_);
+    return cell_facts(run.experiment(), recorded_device(run, {}), seeds.front());
+  }
+
+  const Json& request_;
+  const Registry& registry_;
+  Cell cell_;
+  fs::path study_;
+};
 
 }  // namespace
 
-Json check_cell(const Grid& grid, const Cell& cell, const Registry& registry, const fs::path& study) {
-  if (const auto& origin = grid.origin()) return check_forks(*origin, grid.changes(cell), cell, study);
-  Experiment experiment = experiment_of(grid, cell, registry);
-  const c10::Device device = find_device(experiment.device);
-  experiment = resolved(experiment, device);
-  check_memory(experiment, device);
-  fixed_sample(*make_task(experiment), 0, "held_out", 1);  // a text must be there
-  check_start_from(experiment);
-  if (cell.seeds.size() > 1 && experiment.init_seed && experiment.data_seed) {
-    throw InputError("init_seed and data_seed are both set, so every seed would give the same run");
+Json check_request(const Grid& grid, const Cell& cell, const fs::path& study) {
+  Json request = {
+      {"case", cell.case_name}, {"values", cell.values}, {"seeds", cell.seeds}, {"study", path_to_json(study)}};
+  if (const auto& origin = grid.origin()) {
+    Overrides overrides = origin->overrides;
+    std::ranges::copy(grid.changes(cell), std::back_inserter(overrides));
+    const Json& config = origin->config;
+    request.update({{"parent", path_to_json(origin->parent)},
+                    {"step", origin->step},
+                    {"overrides", overrides},
+                    {"data_seed", config.at(config.at("data_seed").is_null() ? "seed" : "data_seed")}});
+    return request;
   }
-  const uint64_t own_seed = experiment.seed;
-  Json config = to_json(experiment);
-  for (const uint64_t seed : cell.seeds.empty() ? std::vector{own_seed} : cell.seeds) {
-    const fs::path folder = study / run_name(cell, seed);
-    config["seed"] = experiment.seed = seed;
-    if (!run_folder::holds_run(folder) || Run(folder).config() == config) continue;
-    const Experiment stored = parse_experiment(Run(folder).record().at("stretches").at(0).at("config"), {}, registry);
-    const std::string difference = first_difference(stored, "there", experiment, "here");
-    if (!difference.empty()) throw InputError(folder, " holds a run of another config: ", difference);
-  }
-  return facts_of(experiment, device, own_seed);
+  RawConfig raw = grid.base();
+  raw.set(grid.changes(cell));
+  request["config"] = raw.state();
+  return request;
 }
 
-Run train_trial(const Grid& grid, const Cell& cell, uint64_t seed, const Registry& registry, const fs::path& folder,
-                const Monitor& monitor) {
-  if (const auto& origin = grid.origin()) {
-    return fork_or_resume(origin->parent, origin->step, fork_overrides(*origin, grid.changes(cell), seed), folder,
-                          monitor);
-  }
-  Experiment experiment = experiment_of(grid, cell, registry);
-  experiment.seed = seed;
-  return train_or_resume(experiment, folder, monitor);
+Json train_request(const Grid& grid, const Cell& cell, uint64_t seed, const fs::path& study,
+                   const std::optional<std::string>& gpu) {
+  Json request = check_request(grid, {cell.case_name, cell.values, {seed}}, study);
+  request["train"] = seed;
+  if (gpu) request["gpu"] = *gpu;
+  return request;
+}
+
+Json answer_request(const Json& request, const Registry& registry, const Monitor& monitor) {
+  if (request.contains("gpu")) setenv("CUDA_VISIBLE_DEVICES", request["gpu"].get<std::string>().c_str(), 1);
+  const CellRuns runs(request, registry);
+  return request.contains("train") ? Json(runs.train(request["train"], monitor).status()) : runs.check();
 }
 
 }  // namespace abrupt

@@ -1,20 +1,26 @@
 #pragma once
 
 #include <filesystem>
+#include <optional>
+#include <string>
 
 #include "abrupt/train/train.hpp"
 #include "study/grid.hpp"
 
 namespace abrupt {
 
-// The part of a sweep that uses LibTorch, and so runs only in its workers.
+// What a sweep asks of its workers, which do all that uses LibTorch. A request holds all that it needs, so a worker
+// need not be a copy of the sweep's process, and no file that is edited meanwhile changes it.
 
-/// Refuses a cell that could not be trained, or whose runs in `study` have another config. Returns what the sweep must
-/// know of it: its `seed`, its `threads`, the `gpus` that there are if it uses one, and whether it `names_gpu`.
-Json check_cell(const Grid& grid, const Cell& cell, const Registry& registry, const std::filesystem::path& study);
+/// To refuse a cell that could not be trained, or whose runs in `study` have another config. The answer is what the
+/// sweep must know of it: its `seed`, its `threads`, the `gpus` that there are if it uses one, and whether it
+/// `names_gpu`.
+Json check_request(const Grid& grid, const Cell& cell, const std::filesystem::path& study);
 
-/// Starts a run, goes on with it or finds it finished.
-Run train_trial(const Grid& grid, const Cell& cell, uint64_t seed, const Registry& registry,
-                const std::filesystem::path& folder, const Monitor& monitor);
+/// To start a run, go on with it or find it finished, seeing only `gpu` if that is given. The answer is its status.
+Json train_request(const Grid& grid, const Cell& cell, uint64_t seed, const std::filesystem::path& study,
+                   const std::optional<std::string>& gpu);
+
+Json answer_request(const Json& request, const Registry& registry, const Monitor& monitor);
 
 }  // namespace abrupt

@@ -4,8 +4,8 @@
 #include "io/files.hpp"
 #include "run/first_weights.hpp"
 #include "run/layout.hpp"
+#include "run/machine.hpp"
 #include "run/metrics_log.hpp"
-#include "run/record.hpp"
 #include "run/start.hpp"
 #include "study/fork_plan.hpp"
 #include "train/segmented_trainer.hpp"
@@ -16,7 +16,7 @@ namespace {
 
 void copy_past(const Run& parent, int64_t step, KeepOptimizer keep, const fs::path& folder) {
   MetricsLog log(folder, 0);
-  for (const Json& row : parent.metrics()) {
+  for (const Json& row : salvage_metrics(parent.folder())) {
     if (row.at("step") <= step) log.append(row);
   }
   log.sync();
@@ -46,6 +46,8 @@ Run start_fork(const Run& parent, int64_t step, const Overrides& overrides, cons
   const Experiment& experiment = plan.history.back().experiment;
   run_folder::protect(folder);
   require_vacant(folder);
+  if (const auto foreign = Checkpoint(parent.folder(), step).foreign_to(read_record(parent.folder())))
+    throw InputError(*foreign);
   const FirstWeights first_weights(parent);
   warn_of_differences(parent, history_of(parent).back().experiment, recorded_device(parent, {}), warn);
   if (experiment.train.steps == step) {
@@ -57,9 +59,10 @@ Run start_fork(const Run& parent, int64_t step, const Overrides& overrides, cons
   const FolderLock lock(folder);
   start_run(folder, to_json(experiment), [&] {
     copy_past(parent, step, experiment.train.keep_optimizer, folder);
-    if (replayed) replayed->trainer().save(Checkpoint(folder, step));
-    Json record = new_record(plan.history, plan.device, first_weights.store(folder));
-    record["parent"] = {{"run", canonical(parent.folder()).string()}, {"step", step}, {"overrides", overrides}};
+    if (replayed)
+      replayed->trainer().save(Checkpoint(folder, step), Checkpoint(parent.folder(), step).provenance().rows);
+    Record record = new_record(plan.history, plan.device, first_weights.store(folder));
+    record.parent = {canonical(parent.folder()).string(), step, overrides};
     return record;
   });
   return Run(folder, parent.registry(), monitor.on_warning);
@@ -77,6 +80,14 @@ Run fork_or_resume(const Run& parent, int64_t step, const Overrides& overrides, 
   const Run run(folder, parent.registry(), monitor.on_warning);
   require_same_fork(run, step, plan_fork(parent, step, overrides).history);
   return resume(run, std::nullopt, monitor);
+}
+
+std::optional<Run> find_orphaned_fork(const fs::path& parent, std::optional<int64_t> step, const Overrides& overrides,
+                                      const fs::path& folder, const Registry& registry, const Warn& warn) {
+  if (run_folder::holds_run(parent) || !run_folder::holds_run(folder)) return std::nullopt;
+  const std::optional<Parent> recorded = read_record(folder).parent;
+  if (!recorded || !recorded->is_at(parent, step) || recorded->overrides != overrides) return std::nullopt;
+  return Run(folder, registry, warn);
 }
 
 }  // namespace abrupt

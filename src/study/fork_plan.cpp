@@ -4,7 +4,7 @@
 #include "experiment/parts.hpp"
 #include "model/layout.hpp"
 #include "run/layout.hpp"
-#include "run/record.hpp"
+#include "run/machine.hpp"
 #include "train/memory.hpp"
 
 namespace abrupt {
@@ -17,7 +17,7 @@ bool sets(const Overrides& overrides, const std::string& start) {
 void require_same_origin(const Experiment& before, const Experiment& after) {
   const Json was = to_json(before), is = to_json(after);
   for (std::string key : {"/init_seed", "/model/init_std", "/model/init_scaling", "/train/start_from"}) {
-    if (was.at(Json::json_pointer(key)) == is.at(Json::json_pointer(key))) continue;
+    if (was.value(Json::json_pointer(key), Json()) == is.value(Json::json_pointer(key), Json())) continue;
     std::ranges::replace(key, '/', '.');
     throw InputError("a fork cannot change ", key.substr(1), ": it decides first weights, and a fork has its parent's");
   }
@@ -27,16 +27,10 @@ void require_same_origin(const Experiment& before, const Experiment& after) {
 }
 
 void require_same_model(const Experiment& before, Experiment after) {
+  if (const std::string misfit = task_misfit(before, after); !misfit.empty())
+    throw InputError("a fork cannot take that task: it ", misfit);
   const Dimensions trained = make_task(before)->info().dimensions, asked = make_task(after)->info().dimensions;
   const int64_t positions = before.model.positions.value_or(trained.positions);
-  if (asked.positions > positions) {
-    throw InputError("a fork cannot take that task: it has sequences of ", asked.positions, ", but the weights have ",
-                     positions, " positions; train with a larger model.positions");
-  }
-  if (asked.vocabulary != trained.vocabulary || asked.outputs != trained.outputs) {
-    throw InputError("a fork cannot take that task: it has ", asked.vocabulary, " tokens and ", asked.outputs,
-                     " outputs, but the weights have ", trained.vocabulary, " and ", trained.outputs);
-  }
   if (after.model.positions == positions || !after.model.positions) after.model.positions = before.model.positions;
   const Json was = to_json(before).at("model"), is = to_json(after).at("model");
   for (const auto& [key, value] : was.items()) {
@@ -44,8 +38,8 @@ void require_same_model(const Experiment& before, Experiment after) {
     throw InputError("a fork cannot change model.", key, " from ", value, " to ", is.value(key, Json()),
                      ": its weights were trained in the parent's model");
   }
-  if (!std::ranges::equal(plan_parameters(filled_in(before.model, trained), trained),
-                          plan_parameters(filled_in(before.model, trained), asked),
+  after.model = filled_in(before.model, trained);
+  if (!std::ranges::equal(plan_parameters(before), make_architecture(after, asked)->parameters(),
                           [](const auto& one, const auto& other) {
                             return one.parameter.name == other.parameter.name && one.shape == other.shape;
                           })) {
@@ -64,7 +58,8 @@ Experiment changed(Experiment before, const Overrides& overrides) {
 
   if (after.seed != before.seed) after.init_seed = before.init_seed.value_or(before.seed);
   const int64_t positions = before.model.positions.value_or(make_task(before)->info().dimensions.positions);
-  if (make_task(after)->info().dimensions.positions != positions) after.model.positions = positions;
+  if (make_task(after)->info().dimensions.positions != positions && after.own_model.is_null())
+    after.model.positions = positions;
   TrainOptions& train = after.train;
   if (train.steps != before.train.steps && !sets(overrides, "train.schedule") && !sets(overrides, "train=")) {
     train.schedule.steps = before.train.schedule.steps.value_or(before.train.steps);
@@ -110,17 +105,17 @@ Experiment forked_experiment(const Run& parent, int64_t step, const Overrides& o
 }
 
 void require_same_fork(const Run& run, int64_t step, const History& planned) {
-  const Json record = run.record();
-  if (record.value("parent", Json()).is_null()) throw InputError(run.folder(), " holds a run that is not a fork");
+  const Record record = read_record(run.folder());
+  if (!record.parent) throw InputError(run.folder(), " holds a run that is not a fork");
   if (shared_steps(run) != step) {
     throw InputError(run.folder(), " holds a fork from step ", shared_steps(run), ", not from step ", step);
   }
-  const Json& segments = record.at("stretches");
+  const std::vector<StoredSegment>& segments = record.segments;
   for (size_t i = 0; i < planned.size(); ++i) {
-    if (i == segments.size() || segments[i].at("from_step") != planned[i].from_step) {
+    if (i == segments.size() || segments[i].from_step != planned[i].from_step) {
       throw InputError(run.folder(), " holds a fork of another run");
     }
-    const Experiment stored = parse_experiment(segments[i].at("config"), {}, run.registry());
+    const Experiment stored = parse_stored(segments[i].config, run.registry());
     const std::string difference = first_difference(stored, "there", planned[i].experiment, "here");
     if (!difference.empty()) throw InputError(run.folder(), " holds a fork of another config: ", difference);
   }

@@ -4,6 +4,8 @@
 
 #include "core/names.hpp"
 #include "io/json_files.hpp"
+#include "run/layout.hpp"
+#include "run/record.hpp"
 
 namespace abrupt {
 namespace {
@@ -54,7 +56,7 @@ void require_distinct(std::vector<Item> items, const std::string& kind) {
   }
 }
 
-std::optional<Origin> origin_of(const Sweep& sweep) {
+std::optional<Origin> origin_of(const Sweep& sweep, const std::filesystem::path& study) {
   if (!sweep.base.contains("run")) return std::nullopt;
   std::string folder;
   std::optional<int64_t> step;
@@ -62,14 +64,22 @@ std::optional<Origin> origin_of(const Sweep& sweep) {
   fields.read("run", folder);
   fields.read("step", step, at_least(0));
   fields.finish();
+  if (!run_folder::holds_run(folder) && is_directory(study)) {
+    for (const auto& entry : std::filesystem::directory_iterator(study)) {
+      const std::optional<Parent> parent =
+          run_folder::holds_run(entry.path()) ? read_record(entry.path()).parent : std::nullopt;
+      if (parent && parent->is_at(folder, step))
+        return Origin{folder, Run(entry.path()).config(), parent->step, sweep.overrides};
+    }
+  }
   const Run parent(folder, sweep.registry);
-  return Origin{parent, step ? *step : parent.last_checkpoint(), sweep.overrides};
+  return Origin{folder, parent.config(), step ? *step : parent.last_checkpoint(), sweep.overrides};
 }
 
 }  // namespace
 
-Grid::Grid(const Sweep& sweep, const Warn& warn)
-    : origin_(origin_of(sweep)), base_(origin_ ? origin_->parent.config() : sweep.base) {
+Grid::Grid(const Sweep& sweep, const Warn& warn, const std::filesystem::path& study)
+    : origin_(origin_of(sweep, study)), base_(origin_ ? origin_->config : sweep.base) {
   base_.set(sweep.overrides);
   check_grid(sweep.grid, "grid");
   if (!sweep.cases.is_object()) {

@@ -16,7 +16,8 @@ constexpr size_t most_cells = 10'000, most_runs = 100'000;
 std::vector<uint64_t> parse_seeds(const std::string& name, const std::string& text);
 
 struct Origin {
-  Run parent;
+  std::filesystem::path parent;
+  Json config;  ///< the parent's, or if that is gone, that of one of its forks
   int64_t step;
   Overrides overrides;  ///< the sweep's
 };
@@ -24,7 +25,7 @@ struct Origin {
 /// A sweep, spelt out. Making one reads the base and refuses a grid of the wrong shape or size, but checks no config.
 class Grid {
  public:
-  explicit Grid(const Sweep& sweep, const Warn& warn = {});
+  explicit Grid(const Sweep& sweep, const Warn& warn = {}, const std::filesystem::path& study = {});
 
   /// Their seeds are the sweep's, so there may be none.
   const std::vector<Cell>& cells() const { return cells_; }

@@ -7,6 +7,7 @@
 #include "io/json_files.hpp"
 #include "run/curves.hpp"
 #include "run/layout.hpp"
+#include "run/summary.hpp"
 #include "study/rows.hpp"
 #include "study/study_folder.hpp"
 
@@ -15,6 +16,8 @@ namespace fs = std::filesystem;
 namespace {
 
 using Rows = std::vector<const Json*>;
+
+TrialStatus status_in(const Json& row) { return row.at("status").get<TrialStatus>(); }
 
 Json or_null(const std::optional<double>& value) { return value ? Json(*value) : Json(); }
 
@@ -27,9 +30,6 @@ double value_at(const Curve& curve, int64_t step) {
   return std::lerp(curve.values[next - 1], curve.values[next], share);
 }
 
-/// The finder knows no scale, so in a run that never left its plateau it can find a small step in the plateau itself.
-bool leaves_plateau(const Drop& drop) { return std::abs(drop.after - drop.before) >= 0.1 * std::abs(drop.before); }
-
 void add_outcome(const Run& run, Json& row) {
   const Json config = run.config();
   const Table metrics = run.metrics();
@@ -37,15 +37,14 @@ void add_outcome(const Run& run, Json& row) {
   const std::vector<Drop> drops = find_drops(metrics, watches);
   row["steps"] = config.value("/train/steps"_json_pointer, 0);
   row["metric"] = watches.empty() ? "loss" : watches.front().metric;
-  const auto first = std::ranges::find_if(drops, leaves_plateau);
-  if (first != drops.end() && first->metric == watches.front().metric) {
+  if (const std::optional<Drop> first = main_drop(drops, watches)) {
     const Curve seconds = curve_of(metrics, "seconds");
     row["drop_step"] = first->step;
     row["drop_seconds"] = seconds.steps.empty() ? 0 : value_at(seconds, first->step);
   }
   row["drops"] = to_json(drops);
   if (!metrics.empty()) row["final"] = metrics.back();
-  if (row["status"] == "diverged") row["diverged_at"] = run.summary().value("diverged_at", Json());
+  if (const auto step = read_summary(run).diverged_at) row["diverged_at"] = *step;
 }
 
 Json count_statuses(const Rows& rows) {
@@ -71,7 +70,7 @@ Json survival_of(const Rows& settled, const std::string& key, const std::string&
       continue;
     }
     // A diverged run will never drop. Censored where it diverged, it would count as likely to as those that went on.
-    waits.push_back({row->at("status") == "diverged" ? horizon : last_seen(row), true});
+    waits.push_back({status_in(*row) == TrialStatus::diverged ? horizon : last_seen(row), true});
     censored.push_back(waits.back().time);
   }
   const Survival survival = kaplan_meier(waits);
@@ -90,7 +89,7 @@ Json survival_of(const Rows& settled, const std::string& key, const std::string&
 Json final_spreads(const Rows& rows) {
   Json values = Json::object(), spreads = Json::object();
   for (const Json* row : rows) {
-    if (row->at("status") != "finished") continue;
+    if (status_in(*row) != TrialStatus::finished) continue;
     for (const auto& [metric, value] : row->at("final").items()) {
       if (value.is_number() && metric != "step") values[metric].push_back(value);
     }
@@ -107,7 +106,7 @@ Json summarize(const Cell& cell, const Rows& rows) {
   Rows settled;
   Json metric;
   for (const Json* row : rows) {
-    if (study_folder::is_settled(row->at("status"))) settled.push_back(row);
+    if (is_settled(status_in(*row))) settled.push_back(row);
     if (metric.is_null()) metric = row->at("metric");
   }
   const auto dropped = std::ranges::count_if(settled, [](const Json* row) { return !row->at("drop_step").is_null(); });
@@ -134,13 +133,13 @@ Json read_row(const fs::path& study, const Trial& trial, const Cell& cell) {
   for (const char* key : {"steps", "metric", "drop_step", "drop_seconds", "final"}) row[key] = nullptr;
   row["drops"] = Json::array();
   try {
-    if (row["status"] == "crashed") {
+    if (status_in(row) == TrialStatus::crashed) {
       const std::string note = read_file(study_folder::crash_note(study, trial.name), 1 << 20);
       row["error"] = note.substr(0, note.find_last_not_of('\n') + 1);
     }
     if (run_folder::holds_run(study / trial.name)) add_outcome(Run(study / trial.name), row);
   } catch (const InputError& error) {  // one damaged run does not cost the tables of all
-    row.update({{"status", "damaged"}, {"error", error.what()}});
+    row.update({{"status", TrialStatus::damaged}, {"error", error.what()}});
   }
   return row;
 }
@@ -155,8 +154,7 @@ Study read_study(const fs::path& folder) {
   for (const Json& row : study.runs) by_cell[row.at("cell")].push_back(all.emplace_back(&row));
   Json summaries = Json::array();
   for (size_t i = 0; i < cells.size(); ++i) summaries.push_back(summarize(cells[i], by_cell[i]));
-  const bool is_whole =
-      std::ranges::all_of(all, [](const Json* row) { return study_folder::is_settled(row->at("status")); });
+  const bool is_whole = std::ranges::all_of(all, [](const Json* row) { return is_settled(status_in(*row)); });
   study.summary = {{"status", is_whole ? "finished" : "unfinished"},
                    {"runs", all.size()},
                    {"statuses", count_statuses(all)},

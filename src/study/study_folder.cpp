@@ -107,14 +107,14 @@ std::vector<Cell> read_cells(const fs::path& study) {
 
 fs::path crash_note(const fs::path& study, const std::string& run) { return study / (run + ".crashed"); }
 
-std::string status_of(const fs::path& study, const std::string& run) {
-  std::string status = "waiting";
+TrialStatus status_of(const fs::path& study, const std::string& run) {
+  TrialStatus status = TrialStatus::waiting;
   try {
-    if (run_folder::holds_run(study / run)) status = Run(study / run).summary().at("status");
+    if (run_folder::holds_run(study / run)) status = static_cast<TrialStatus>(Run(study / run).status());
   } catch (const InputError&) {
-    status = "interrupted";  // resuming writes a damaged summary anew
+    status = TrialStatus::damaged;
   }
-  return !is_settled(status) && exists(crash_note(study, run)) ? "crashed" : status;
+  return !is_settled(status) && exists(crash_note(study, run)) ? TrialStatus::crashed : status;
 }
 
 Claims::Claims(fs::path study) : study_(std::move(study)), descriptor_(open_lock_file(study_ / ".claims")) {}

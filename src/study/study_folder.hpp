@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "study/cell.hpp"
+#include "study/trial_status.hpp"
 
 /// What a study folder holds beside its runs, and how processes share it.
 namespace abrupt::study_folder {
@@ -27,10 +28,7 @@ std::vector<Cell> read_cells(const std::filesystem::path& study);
 std::filesystem::path crash_note(const std::filesystem::path& study, const std::string& run);
 
 /// The run's own status, or `waiting` or `crashed`.
-std::string status_of(const std::filesystem::path& study, const std::string& run);
-
-/// Whether a run with this status needs no more training.
-inline bool is_settled(const std::string& status) { return status == "finished" || status == "diverged"; }
+TrialStatus status_of(const std::filesystem::path& study, const std::string& run);
 
 /// Locks on the runs of a study, which hold across machines and die with their process. They are bytes of one file.
 class Claims {

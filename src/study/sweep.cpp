@@ -19,22 +19,23 @@ struct Plan {
   Resources resources{};
 };
 
-/// Empty if it was stopped. A worker does the checking, since even counting the GPUs would spoil them for later ones.
+/// Empty if it was stopped. A worker does the checking, since even counting the GPUs would spoil them for a forked one.
 std::optional<Plan> check(const Grid& grid, const Registry& registry, const fs::path& folder,
                           const SweepOptions& options) {
   study_folder::require_usable(folder);
   Plan plan = {grid.cells()};
-  Worker checker(
-      [&](const Json& cell, const Monitor&) { return check_cell(grid, plan.cells.at(cell), registry, folder); });
+  Worker checker(registry);
   for (size_t i = 0; i < plan.cells.size(); ++i) {
     Cell& cell = plan.cells[i];
-    checker.ask(i);
-    const auto answer = [&] { return checker.answer(options.on_warning); };
+    const auto in_cell = [&](const auto& work) {
+      return cell.name().empty() ? work() : naming("in the cell " + cell.name(), work);
+    };
+    in_cell([&] { checker.ask(check_request(grid, cell, folder)); });
     std::optional<Json> facts;
     while (!facts) {
       if (options.should_stop && options.should_stop()) return std::nullopt;
       Worker::wait_for({&checker});
-      facts = cell.name().empty() ? answer() : naming("in the cell " + cell.name(), answer);
+      facts = in_cell([&] { return checker.answer(options.on_warning); });
     }
     if (cell.seeds.empty()) cell.seeds.push_back(facts->at("seed"));
     plan.resources.threads = std::max<int64_t>(plan.resources.threads, facts->at("threads"));
@@ -56,7 +57,7 @@ void check_options(const SweepOptions& options, int64_t runs) {
 }  // namespace
 
 Table plan_sweep(const Sweep& sweep, const fs::path& folder, const Warn& warn) {
-  const std::optional<Plan> plan = check(Grid(sweep, warn), sweep.registry, folder, {.on_warning = warn});
+  const std::optional<Plan> plan = check(Grid(sweep, warn, folder), sweep.registry, folder, {.on_warning = warn});
   Table rows;
   if (!plan) return rows;
   for (const Trial& trial : trials_of(plan->cells)) {
@@ -66,7 +67,7 @@ Table plan_sweep(const Sweep& sweep, const fs::path& folder, const Warn& warn) {
 }
 
 Study sweep(const Sweep& sweep, const fs::path& folder, const SweepOptions& options) {
-  const Grid grid(sweep, options.on_warning);
+  const Grid grid(sweep, options.on_warning, folder);
   check_options(options, static_cast<int64_t>(grid.cells().size() * std::max<size_t>(sweep.seeds.size(), 1)));
   const std::optional<Plan> plan = check(grid, sweep.registry, folder, options);
   if (!plan) return {folder};
@@ -77,22 +78,17 @@ Study sweep(const Sweep& sweep, const fs::path& folder, const SweepOptions& opti
 
   const Rank rank = this_rank();
   const int64_t jobs = options.jobs.value_or(default_jobs(plan->resources, rank, available_cores()));
-  bool is_placed = false;  // each worker has its own copy
-  const auto train_one = [&](const Trial& trial, int64_t job, const Monitor& monitor) -> std::string {
-    if (!std::exchange(is_placed, true)) {
-      constexpr const char* variable = "CUDA_VISIBLE_DEVICES";
-      if (const auto gpu = gpu_of_job(job, jobs, plan->resources, rank, std::getenv(variable)))
-        setenv(variable, gpu->c_str(), 1);
-    }
-    const Run run = train_trial(grid, cells[trial.cell], trial.seed, sweep.registry, folder / trial.name, monitor);
-    return run.summary().at("status");
+  const auto request = [&](const Trial& trial, int64_t job) {
+    return train_request(grid, cells[trial.cell], trial.seed, folder,
+                         gpu_of_job(job, jobs, plan->resources, rank, std::getenv("CUDA_VISIBLE_DEVICES")));
   };
   const bool is_first = rank.global == 0 || options.index;
-  const std::vector<const Trial*> trained = WorkerPool(folder, given, jobs, is_first, train_one, options).work();
+  const std::vector<const Trial*> trained =
+      WorkerPool(folder, given, jobs, is_first, request, sweep.registry, options).work();
 
   const auto is_left = [&](const Trial& trial) {
-    const std::string status = study_folder::status_of(folder, trial.name);
-    return !study_folder::is_settled(status) && status != "crashed";
+    const TrialStatus status = study_folder::status_of(folder, trial.name);
+    return !is_settled(status) && status != TrialStatus::crashed;
   };
   if (is_first && !(options.index && std::any_of(all.rbegin(), all.rend(), is_left))) {
     Study study = read_study(folder);

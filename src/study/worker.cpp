@@ -7,15 +7,27 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <spawn.h>
 #include <array>
 #include <chrono>
 #include <csignal>
+#include <cstdlib>
 #include <cstring>
+#include <fstream>
 
+#include "abrupt/study/sweep.hpp"
 #include "io/json_files.hpp"
+#include "study/cell_runs.hpp"
 
 namespace abrupt {
 namespace {
+
+/// Set for a fresh worker: its socket and its parent's process id.
+constexpr const char* worker_variable = "ABRUPT_WORKER";
+constexpr std::array parents_signals = {SIGINT, SIGTERM, SIGUSR1, SIGHUP};
+
+/// What starts a fresh worker, if anything does. An empty command stands for this program.
+std::optional<std::vector<std::string>> worker_command;
 
 // Each message is a line of JSON. If the other side has gone, reading finds that out.
 
@@ -49,9 +61,9 @@ bool is_readable(int socket) {
   return poll(&watched, 1, 0) > 0;
 }
 
-Json reply_to(const Json& request, const Worker::Serve& serve, const Monitor& monitor) {
+Json reply_to(const Json& request, const Registry& registry, const Monitor& monitor) {
   try {
-    return {{"answer", serve(request, monitor)}};
+    return {{"answer", answer_request(request, registry, monitor)}};
   } catch (const InputError& error) {
     return {{"refusal", error.what()}};
   } catch (const std::bad_alloc&) {
@@ -64,10 +76,10 @@ Json reply_to(const Json& request, const Worker::Serve& serve, const Monitor& mo
 }
 
 /// All that the child does. Nothing may unwind from here into the copy of its parent's stack.
-[[noreturn]] void work(int socket, pid_t parent, const Worker::Serve& serve) {
+[[noreturn]] void work(int socket, pid_t parent, const Registry& registry) {
   prctl(PR_SET_PDEATHSIG, SIGKILL);
   if (getppid() != parent) _exit(1);  // it died before the line above
-  for (const int number : {SIGINT, SIGTERM, SIGUSR1, SIGHUP}) std::signal(number, SIG_IGN);
+  for (const int number : parents_signals) std::signal(number, SIG_IGN);
   try {
     std::chrono::steady_clock::time_point told;
     const auto tell = [&](const Progress& progress) {
@@ -83,7 +95,7 @@ Json reply_to(const Json& request, const Worker::Serve& serve, const Monitor& mo
     for (std::string unread; receive(socket, unread, 0);) {
       const std::optional<Json> request = take_line(unread);
       if (!request) continue;
-      const Json reply = reply_to(*request, serve, monitor);
+      const Json reply = reply_to(*request, registry, monitor);
       std::fflush(nullptr);  // what a program's own parts printed
       send_line(socket, reply);
     }
@@ -93,21 +105,79 @@ Json reply_to(const Json& request, const Worker::Serve& serve, const Monitor& mo
   _exit(0);
 }
 
+/// Returns the child's process id, or −1 with the cause in `errno`.
+pid_t fork_worker(std::array<int, 2> ends, const Registry& registry) {
+  omp_pause_resource_all(omp_pause_soft);  // or GNU's OpenMP waits in the child for threads that were not copied
+  std::fflush(nullptr);                    // or the child would print the same again
+  const pid_t parent = getpid(), child = ::fork();
+  if (child != 0) return child;
+  close(ends[0]);
+  work(ends[1], parent, registry);
+}
+
+/// Likewise.
+pid_t spawn_worker(int socket, const std::vector<std::string>& command) {
+  const int inherited = socket + 1;  // a copy, which stays open in the child
+  std::vector<std::string> words = command.empty() ? process_arguments() : command;
+  std::string setting = detail::concat(worker_variable, "=", inherited, " ", getpid());
+  std::vector<char*> arguments(words.size() + 1), environment = {setting.data()};
+  std::ranges::transform(words, arguments.begin(), [](std::string& word) { return word.data(); });
+  for (char** variable = environ; environment.back() != nullptr; ++variable) environment.push_back(*variable);
+
+  posix_spawn_file_actions_t actions;
+  posix_spawn_file_actions_init(&actions);
+  posix_spawn_file_actions_adddup2(&actions, socket, inherited);
+  sigset_t blocked;  // since it takes the child a moment to come to ignoring them
+  sigemptyset(&blocked);
+  for (const int number : parents_signals) sigaddset(&blocked, number);
+  posix_spawnattr_t attributes;
+  posix_spawnattr_init(&attributes);
+  posix_spawnattr_setsigmask(&attributes, &blocked);
+  posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK);
+
+  pid_t child = 0;
+  const int error = posix_spawnp(&child, command.empty() ? "/proc/self/exe" : arguments.front(), &actions, &attributes,
+                                 arguments.data(), environment.data());
+  posix_spawnattr_destroy(&attributes);
+  posix_spawn_file_actions_destroy(&actions);
+  errno = error;
+  return error == 0 ? child : -1;
+}
+
 }  // namespace
 
-Worker::Worker(const Serve& serve) {
+std::vector<std::string> process_arguments() {
+  std::ifstream file("/proc/self/cmdline");
+  std::vector<std::string> arguments;
+  for (std::string word; std::getline(file, word, '\0');) arguments.push_back(word);
+  return arguments;
+}
+
+void serve_sweep_workers(const Registry& registry, const std::vector<std::string>& command) {
+  if (const char* setting = std::getenv(worker_variable)) {
+    int socket = -1;
+    pid_t parent = 0;
+    std::istringstream(setting) >> socket >> parent;
+    unsetenv(worker_variable);
+    work(socket, parent, registry);
+  }
+  worker_command = command;
+}
+
+FreshWorkers::FreshWorkers(const Registry& registry) : previous_(worker_command) {
+  serve_sweep_workers(registry, previous_.value_or(std::vector<std::string>()));
+}
+
+FreshWorkers::~FreshWorkers() { worker_command = previous_; }
+
+Worker::Worker(const Registry& registry) {
+  if (std::getenv(worker_variable) != nullptr)
+    throw Error("a worker came to a sweep before it came to serve_sweep_workers");
   std::array<int, 2> ends{};
   if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0) {
     throw Error("cannot start a worker: ", std::strerror(errno));
   }
-  omp_pause_resource_all(omp_pause_soft);  // or GNU's OpenMP waits in the child for threads that were not copied
-  std::fflush(nullptr);                    // or the child would print the same again
-  const pid_t parent = getpid();
-  process_ = ::fork();
-  if (process_ == 0) {
-    close(ends[0]);
-    work(ends[1], parent, serve);
-  }
+  process_ = worker_command ? spawn_worker(ends[1], *worker_command) : fork_worker(ends, registry);
   const int cause = errno;
   close(ends[1]);
   socket_ = ends[0];

@@ -11,14 +11,27 @@
 
 namespace abrupt {
 
-/// A child process that answers one request after another, and never outlives its parent. It starts as a copy of the
-/// parent, so it knows a program's own types; for the same reason the parent must not have used a GPU. It leaves
+/// The arguments that this process was started with.
+std::vector<std::string> process_arguments();
+
+/// While it lives, workers start afresh, as `serve_sweep_workers` says. In such a worker the constructor never returns.
+class FreshWorkers {
+ public:
+  explicit FreshWorkers(const Registry& registry);
+  ~FreshWorkers();
+  FreshWorkers(const FreshWorkers&) = delete;
+  FreshWorkers& operator=(const FreshWorkers&) = delete;
+
+ private:
+  std::optional<std::vector<std::string>> previous_;
+};
+
+/// A child process that answers one request of `cell_runs.hpp` after another, and never outlives its parent. It leaves
 /// Ctrl-C and the like to the parent.
 class Worker {
  public:
-  using Serve = std::function<Json(const Json& request, const Monitor& monitor)>;
-
-  explicit Worker(const Serve& serve);
+  /// `registry` is for a worker that is forked. A fresh one makes its own.
+  explicit Worker(const Registry& registry);
   /// Kills it.
   ~Worker();
   Worker(const Worker&) = delete;
@@ -28,7 +41,7 @@ class Worker {
   /// Makes its monitor's `should_stop` true. It ends after its answer.
   void stop();
 
-  /// The answer, if it has come. Throws what `serve` threw, or an `Error` if the process died; the worker is then of
+  /// The answer, if it has come. Throws what the work threw, or an `Error` if the process died; the worker is then of
   /// no further use.
   std::optional<Json> answer(const Warn& warn);
   /// The share of its run's steps that are done.

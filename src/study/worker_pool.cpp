@@ -9,7 +9,6 @@ namespace fs = std::filesystem;
 namespace {
 
 using study_folder::crash_note;
-using study_folder::is_settled;
 using study_folder::status_of;
 
 constexpr auto time_to_save = std::chrono::seconds(15);
@@ -22,18 +21,19 @@ fs::file_time_type written_at(const fs::path& file) {
 
 }  // namespace
 
-WorkerPool::WorkerPool(fs::path study, const std::vector<Trial>& trials, int64_t jobs, bool waits, Train train,
-                       const SweepOptions& options)
+WorkerPool::WorkerPool(fs::path study, const std::vector<Trial>& trials, int64_t jobs, bool waits, Request request,
+                       const Registry& registry, const SweepOptions& options)
     : study_(std::move(study)),
       trials_(trials),
       waits_(waits),
-      train_(std::move(train)),
+      request_(std::move(request)),
+      registry_(registry),
       options_(options),
       claims_(study_),
       jobs_(jobs) {
   for (const Trial& trial : trials_) {
-    const std::string status = status_of(study_, trial.name);
-    if (status == "crashed") old_crashes_[&trial] = written_at(crash_note(study_, trial.name));
+    const TrialStatus status = status_of(study_, trial.name);
+    if (status == TrialStatus::crashed) old_crashes_[&trial] = written_at(crash_note(study_, trial.name));
     if (is_settled(status)) {
       ++ended_;
     } else {
@@ -62,8 +62,8 @@ std::vector<const Trial*> WorkerPool::work() {
 }
 
 bool WorkerPool::has_ended(const Trial& trial) const {
-  const std::string status = status_of(study_, trial.name);
-  if (status != "crashed") return is_settled(status);
+  const TrialStatus status = status_of(study_, trial.name);
+  if (status != TrialStatus::crashed) return is_settled(status);
   const auto old = old_crashes_.find(&trial);
   return old == old_crashes_.end() || old->second != written_at(crash_note(study_, trial.name));
 }
@@ -93,12 +93,8 @@ void WorkerPool::hand_out() {
       continue;
     }
     fs::remove(crash_note(study_, job.trial->name));
-    if (!job.worker) {
-      job.worker = std::make_unique<Worker>([&](const Json& request, const Monitor& monitor) {
-        return train_(trials_.at(request), static_cast<int64_t>(number), monitor);
-      });
-    }
-    job.worker->ask(job.trial - trials_.data());
+    if (!job.worker) job.worker = std::make_unique<Worker>(registry_);
+    job.worker->ask(request_(*job.trial, static_cast<int64_t>(number)));
   }
   queue_.insert(queue_.begin(), elsewhere_.begin(), elsewhere_.end());
   elsewhere_.clear();
@@ -106,18 +102,18 @@ void WorkerPool::hand_out() {
 
 void WorkerPool::collect(Job& job) {
   const Trial& trial = *job.trial;
-  std::string status = "crashed";
+  TrialStatus status = TrialStatus::crashed;
   try {
     const std::optional<Json> answer = job.worker->answer([&](const std::string& message) { warn(trial, message); });
     if (!answer) return;
-    status = answer->get<std::string>();
-    if (status == "diverged") warn(trial, "it diverged");
+    status = answer->get<TrialStatus>();
+    if (status == TrialStatus::diverged) warn(trial, "it diverged");
   } catch (const Error& error) {
     job.worker.reset();  // an error may leave a GPU's context unusable
     warn(trial, std::string("it crashed: ") + error.what());
     write_file(crash_note(study_, trial.name), std::string(error.what()) + "\n");
   }
-  if (status != "interrupted") ++ended_;
+  if (status != TrialStatus::interrupted) ++ended_;
   claims_.release(trial.name);
   trained_.push_back(std::exchange(job.trial, nullptr));
 }

@@ -17,12 +17,12 @@ namespace abrupt {
 /// after another, as starting one on a GPU takes seconds, and is replaced only after a crash.
 class WorkerPool {
  public:
-  /// Trains a run in the worker of a job, and returns its status.
-  using Train = std::function<std::string(const Trial& trial, int64_t job, const Monitor& monitor)>;
+  /// What to ask of the worker of a job, for it to train a run and answer with its status.
+  using Request = std::function<Json(const Trial& trial, int64_t job)>;
 
   /// If it `waits`, it stays until the runs of other processes have ended too, and takes over those that they leave.
-  WorkerPool(std::filesystem::path study, const std::vector<Trial>& trials, int64_t jobs, bool waits, Train train,
-             const SweepOptions& options);
+  WorkerPool(std::filesystem::path study, const std::vector<Trial>& trials, int64_t jobs, bool waits, Request request,
+             const Registry& registry, const SweepOptions& options);
 
   /// Returns once no run is left, or all have stopped, with the runs that it trained.
   std::vector<const Trial*> work();
@@ -43,7 +43,8 @@ class WorkerPool {
   std::filesystem::path study_;
   const std::vector<Trial>& trials_;
   bool waits_;
-  Train train_;
+  Request request_;
+  const Registry& registry_;
   const SweepOptions& options_;
   study_folder::Claims claims_;
   std::deque<const Trial*> queue_;

@@ -2,7 +2,7 @@
 
 #include "abrupt/study/fork.hpp"
 #include "io/files.hpp"
-#include "run/record.hpp"
+#include "run/machine.hpp"
 #include "train/segmented_trainer.hpp"
 
 namespace abrupt {
@@ -36,8 +36,9 @@ ZoomSummary zoom(const Run& run, std::optional<int64_t> every, const Monitor& mo
   const Warn warn = monitor.on_warning ? monitor.on_warning : [](const std::string&) {};
   const std::vector<Drop> drops = run.drops();
   if (drops.empty()) throw InputError(run.folder(), " has no drop to zoom in on");
+  const Drop drop = run.main_drop().value_or(drops.front());
   const FolderLock lock(run.folder(), warn);
-  ZoomSummary summary = {.drop = drops.front(), .every = every.value_or(round_spacing(drops.front()))};
+  ZoomSummary summary = {.drop = drop, .every = every.value_or(round_spacing(drop))};
   std::set<int64_t> missing = missing_steps(run, summary.drop, summary.every);
   if (const int64_t last = run.checkpoints().back(); last < summary.drop.end) {
     warn(detail::concat("the drop ends at step ", summary.drop.end, ", but the checkpoints end at step ", last));
@@ -52,7 +53,8 @@ ZoomSummary zoom(const Run& run, std::optional<int64_t> every, const Monitor& mo
       SegmentedTrainer::restored(run, history, device, last_resume_point(run, history, *missing.begin(), {}));
   const int64_t last_step = run.checkpoint_after(*missing.rbegin());
 
-  const Staged aside(run.folder() / "zoom");  // never committed: its checkpoints move out one by one
+  const Staged aside(run.folder() / "zoom",
+                     Staged::Kind::folder);  // never committed: its checkpoints move out one by one
   std::vector<int64_t> unproven;
   for (;; training.repeat_step()) {
     const int64_t step = training.step();
@@ -62,7 +64,7 @@ ZoomSummary zoom(const Run& run, std::optional<int64_t> every, const Monitor& mo
       if (experiment.train.keep_optimizer == KeepOptimizer::last) checkpoint.remove_optimizer();
       unproven.push_back(step);
     } else if (const Checkpoint known(run.folder(), step); known.is_whole(Checkpoint::Part::weights)) {
-      if (!known.holds(weights_of(training.trainer().model()))) {
+      if (!known.holds(training.trainer().model().weights())) {
         throw Error("the replay does not meet the checkpoint of step ", step,
                     ", so its own are not kept; it needs the build and machine that trained ", run.folder());
       }

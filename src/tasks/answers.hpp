@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "abrupt/core/json.hpp"
-#include "abrupt/model/transformer.hpp"
+#include "abrupt/model/model.hpp"
 #include "abrupt/tasks/task.hpp"
 
 namespace abrupt {
@@ -17,7 +17,7 @@ struct Answers {
 };
 
 /// Goes slice by slice, so that all the logits are never held at once.
-Answers answer(const Transformer& model, const Batch& batch, const Hooks& hooks);
+Answers answer(const Model& model, const Batch& batch, const Hooks& hooks);
 
 /// The parts of a metric: [batch, position or 1] values, and how much each counts, on the CPU.
 struct Scores {

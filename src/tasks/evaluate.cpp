@@ -10,9 +10,9 @@
 #include "abrupt/model/inference.hpp"
 #include "core/transfer.hpp"
 #include "model/decoding.hpp"
-#include "model/slices.hpp"
 #include "ops/readout.hpp"
 #include "tasks/answers.hpp"
+#include "tasks/batches.hpp"
 
 namespace abrupt {
 namespace {
@@ -77,24 +77,20 @@ Json score(const at::Tensor& outputs, const Batch& batch) {
   return summarize({target_losses(outputs, batch), predictions(outputs, batch.loss)}, batch);
 }
 
-Answers answer(const Transformer& model, const Batch& batch, const Hooks& hooks) {
+Answers answer(const Model& model, const Batch& batch, const Hooks& hooks) {
   std::vector<at::Tensor> losses, answers;
-  int64_t first = 0;
-  for (const at::Tensor& tokens : slices(model, batch.tokens)) {
-    const at::Tensor outputs = predict(model, tokens, hooks);
-    const Batch slice = {tokens, batch.targets.narrow(0, first, tokens.size(0)), batch.loss};
+  for (const Batch& slice : batch_slices(model, batch)) {
+    const at::Tensor outputs = predict(model, slice.inputs(), hooks);
     losses.push_back(target_losses(outputs, slice, model.compute().kernels));
     answers.push_back(predictions(outputs, batch.loss));
-    first += tokens.size(0);
   }
   Answers all = {at::cat(losses), at::cat(answers)};
   if (batch.prompt_length > 0) all.decoded = decode(model, batch.tokens, batch.prompt_length, hooks, all.predictions);
   return all;
 }
 
-Json evaluate(const Transformer& model, const Batch& batch, const Interventions& interventions,
-              const at::Tensor& sample) {
-  const Hooks hooks = to_hooks(interventions, model, sample.defined() ? sample : batch.tokens);
+Json evaluate(const Model& model, const Batch& batch, const Interventions& interventions, const Inputs& sample) {
+  const Hooks hooks = to_hooks(interventions, model, sample.empty() ? batch.inputs() : sample);
   return summarize(answer(model, batch, hooks), batch);
 }
 

@@ -19,7 +19,4 @@ std::vector<double> draw_factors(Random& random, const MatrixCompletionOptions& 
 /// Reads the keys that say which matrices are drawn, and how they are hidden.
 void read_matrices(Fields& fields, MatrixCompletionOptions& options);
 
-/// The `TaskType` of `matrix_completion`.
-std::unique_ptr<Task> read_matrix_completion(Fields& fields, uint64_t seed);
-
 }  // namespace abrupt

@@ -14,10 +14,6 @@
 
 namespace abrupt {
 
-std::unique_ptr<Task> read_causal_matrix_completion(Fields& fields, uint64_t seed);
-std::unique_ptr<Task> read_histogram(Fields& fields, uint64_t seed);
-std::unique_ptr<Task> read_moving_window_sum(Fields& fields, uint64_t seed);
-
 /// What a strategy scores on one token, in the mean.
 struct Level {
   double loss = 0;

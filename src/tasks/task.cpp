@@ -10,28 +10,46 @@ namespace {
 /// Asks the task for a batch, and refuses one that would fail later with a message about something else.
 Batch checked_batch(const Task& task, const TaskInfo& info, const std::string& split, std::span<Example> examples) {
   Batch batch = task.batch(split, examples);
-  const int64_t length = batch.tokens.dim() == 2 ? batch.tokens.size(1) : info.dimensions.positions;
-  const std::array<int64_t, 2> shape = {std::ssize(examples), length};
-  const auto check = [&](const std::string& name, const at::Tensor& tensor, at::ScalarType type) {
+  const Dimensions& dimensions = info.dimensions;
+  const at::Tensor& input = dimensions.vocabulary > 0 ? batch.tokens : batch.features;
+  const int64_t size = std::ssize(examples),
+                length = input.defined() && input.dim() > 1 ? input.size(1) : dimensions.positions;
+  const auto check_shape = [&](const std::string& name, const at::Tensor& tensor, at::ScalarType type,
+                               at::IntArrayRef shape) {
     if (!tensor.defined() || !tensor.is_cpu() || tensor.scalar_type() != type || tensor.sizes() != shape) {
-      throw Error("the task's ", name, " must be ", type, at::IntArrayRef(shape), " on the CPU");
+      throw Error("the task's ", name, " must be ", type, shape, " on the CPU");
     }
   };
+  const auto check = [&](const std::string& name, const at::Tensor& tensor, at::ScalarType type) {
+    check_shape(name, tensor, type, {size, length});
+  };
+
   const bool classes = batch.loss == Loss::cross_entropy;
-  check("tokens", batch.tokens, at::kLong);
+  if (batch.tokens.defined() != (dimensions.vocabulary > 0) || batch.features.defined() != (dimensions.features > 0) ||
+      !input.defined()) {
+    throw Error(
+        "the task's batch must have tokens if its dimensions have a vocabulary, features if they have features, and "
+        "one of the two");
+  }
+  if (batch.tokens.defined()) check("tokens", batch.tokens, at::kLong);
+  if (batch.features.defined())
+    check_shape("features", batch.features, at::kFloat, {size, length, dimensions.features});
   check("targets", batch.targets, classes ? at::kLong : at::kFloat);
   if (batch.weights.defined()) check("weights", batch.weights, at::kFloat);
   for (const auto& [name, members] : batch.groups) check("group " + name, members, at::kBool);
 
-  const int64_t outputs = info.dimensions.outputs;
+  const int64_t outputs = dimensions.outputs;
   if (!classes && outputs != 1) throw Error("a task with a squared error must have 1 output, not ", outputs);
   if (classes && (batch.targets.min().item<int64_t>() < 0 || batch.targets.max().item<int64_t>() >= outputs)) {
     throw Error("the task's targets must lie in 0 to ", outputs - 1, ", also where their weight is 0");
   }
-  if (batch.prompt_length != 0 && (!classes || batch.prompt_length < 1 || batch.prompt_length > length ||
-                                   !batch.targets.slice(1, 0, -1).equal(batch.tokens.slice(1, 1)))) {
+  if (batch.prompt_length != 0 &&
+      (!classes || batch.features.defined() || batch.prompt_length < 1 || batch.prompt_length > length ||
+       !batch.targets.slice(1, 0, -1).equal(batch.tokens.slice(1, 1)))) {
     throw Error("the task's prompt_length must lie within its tokens, and each target must then be the next token");
   }
+  if (batch.prompt_length != 0 && batch.attention_mask.defined())
+    throw Error("the task has a prompt_length, so it can have no attention mask");
   return batch;
 }
 

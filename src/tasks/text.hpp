@@ -43,6 +43,4 @@ class Text : public Task {
   std::string why_no_corpus_;
 };
 
-std::unique_ptr<Task> read_text(Fields& fields, uint64_t seed);
-
 }  // namespace abrupt

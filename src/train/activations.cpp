@@ -1,7 +1,7 @@
 #include "train/activations.hpp"
 
+#include "ops/block.hpp"
 #include "ops/cuda/block.hpp"
-#include "ops/tuned.hpp"
 
 namespace abrupt {
 namespace {

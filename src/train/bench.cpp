@@ -3,7 +3,8 @@
 #include <numeric>
 
 #include "abrupt/train/train.hpp"
-#include "run/record.hpp"
+#include "experiment/parts.hpp"
+#include "run/machine.hpp"
 #include "train/trainer.hpp"
 
 namespace abrupt {
@@ -11,9 +12,9 @@ namespace abrupt {
 Json bench(const Experiment& experiment, int64_t steps) {
   constexpr int warm_up_steps = 3;
   if (steps < 1) throw InputError("a benchmark needs at least 1 step, not ", steps);
-  to_json(experiment);  // which checks it
-  const c10::Device device = find_device(experiment.device);
-  const Experiment chosen = resolved(experiment, device);
+  const Experiment given = checked(experiment);
+  const c10::Device device = find_device(given.device);
+  const Experiment chosen = resolved(given, device);
   Trainer trainer(chosen, device);
   for (int i = 0; i < warm_up_steps; ++i) trainer.take_step();
   trainer.settle();

@@ -41,7 +41,7 @@ void Trainer::follow(Ranks& ranks, const Registry& registry) {
     if (order != same_trainer) {
       const Json original = Json::parse(order);
       const c10::Device device = ranks.own_device(original.at("device").get<std::string>());
-      const Fill unfilled = [](Transformer&) {};
+      const Fill unfilled = [](Model&) {};
       copy.emplace(parse_experiment(original.at("config"), {}, registry), device, unfilled,
                    Counters{.step = original.at("step")}, original.at("starts").get<RuleStarts>());
       copy->share_tensors();

@@ -13,9 +13,9 @@
 #include "run/checkpoint.hpp"
 #include "run/first_weights.hpp"
 #include "run/layout.hpp"
-#include "run/record.hpp"
+#include "run/machine.hpp"
 #include "run/start.hpp"
-#include "train/loop.hpp"
+#include "run/summary.hpp"
 #include "train/memory.hpp"
 
 namespace abrupt {
@@ -78,7 +78,8 @@ std::pair<Experiment, int64_t> experiment_for(const fs::path& source, const Hugg
   try {
     return {parse_raw_config(raw, options.registry), classifies ? config.labels.value_or(0) : config.vocabulary};
   } catch (const InputError& error) {
-    const bool of_model = std::string_view(error.what()).starts_with("model.");
+    const auto* of_key = dynamic_cast<const KeyError*>(&error);
+    const bool of_model = of_key != nullptr && of_key->path().starts_with("model.");
     if (!of_model && options.config.empty()) throw;
     throw InputError(of_model ? source / HuggingFaceFolder::config_file : options.config, ": ", error.what());
   }
@@ -131,12 +132,12 @@ Run import_hugging_face(const fs::path& source, const fs::path& folder, const Im
     const FolderLock lock(folder);
     const FirstWeights first_weights(experiment, imported);
     start_run(folder, to_json(experiment), [&] {
-      Transformer model(experiment.model, dimensions);
+      Model model(experiment.model, dimensions);
       first_weights.fill(model);
-      Checkpoint(folder, 0).write({}, weights_of(model), {});
+      Checkpoint(folder, 0).write({}, model.weights(), {});
       return new_record({{0, experiment}}, device, first_weights.store(folder));
     });
-    write_summary(Run(folder), "interrupted");
+    write_summary(Run(folder), RunStatus::interrupted);
   }
   const Run run(folder, options.registry, monitor.on_warning);
   return has_data(experiment) ? resume(run, 0, monitor) : run;  // which takes the metrics of step 0
@@ -144,7 +145,7 @@ Run import_hugging_face(const fs::path& source, const fs::path& folder, const Im
 
 void export_hugging_face(const Run& run, int64_t step, const fs::path& folder) {
   const auto imported = imported_folder(run);
-  const Transformer model = run.model_at(step, Compute());
+  const Model model = run.model_at(step, Compute());
   imported ? imported->write(model, step > 0, folder) : export_hugging_face(model, folder);
 }
 

@@ -1,11 +1,12 @@
 #include "train/memory.hpp"
 
+#include <functional>
+#include <numeric>
 #include "abrupt/core/error.hpp"
 #include "core/device.hpp"
 #include "experiment/parts.hpp"
 #include "model/layout.hpp"
-#include "ops/tuned.hpp"
-#include "run/record.hpp"
+#include "run/machine.hpp"
 #include "train/activations.hpp"
 
 namespace abrupt {
@@ -24,7 +25,7 @@ double product(Factors... factors) {
 std::string gigabytes(double bytes) { return detail::concat(std::round(bytes / 1e8) / 10, " GB"); }
 
 double bytes_of(const std::vector<int64_t>& shape) {
-  return product(sizeof(float), shape.front(), shape.size() > 1 ? shape.back() : 1);
+  return std::accumulate(shape.begin(), shape.end(), product(sizeof(float)), std::multiplies());
 }
 
 /// Groups the trained parameters from the last on. A block stays whole, as its gradients may all come at once.
@@ -49,9 +50,7 @@ void group_gradients(StepPlan& plan, const std::vector<PlannedParameter>& traine
 
 StepPlan plan_step(const Experiment& experiment, c10::Device device) {
   const TrainOptions& train = experiment.train;
-  const Dimensions dimensions = make_task(experiment)->info().dimensions;
-  const ModelOptions model = filled_in(experiment.model, dimensions);
-  std::vector<PlannedParameter> trained = plan_parameters(model, dimensions);
+  std::vector<PlannedParameter> trained = plan_parameters(experiment);
   std::erase_if(trained, [&](const PlannedParameter& planned) { return is_frozen(planned.parameter, train); });
   double all_bytes = 0;
   for (const PlannedParameter& planned : trained) all_bytes += bytes_of(planned.shape);
@@ -59,9 +58,9 @@ StepPlan plan_step(const Experiment& experiment, c10::Device device) {
   const int64_t largest_part = (train.batch_size + rank_count() - 1) / rank_count();
   StepPlan plan = {.pass_size = std::min(largest_part, train.micro_batch_size.value_or(largest_part))};
   const bool accumulates = plan.pass_size < largest_part;
-  const bool recordable =
-      ops::has_gpu_block(compute_of(experiment, device)) && train.interventions.empty() && !accumulates;
-  group_gradients(plan, trained, model.tied_readout);
+  const bool recordable = training_kernels(experiment, compute_of(experiment, device)) == "fused" &&
+                          train.interventions.empty() && !accumulates;
+  group_gradients(plan, trained, experiment.model.tied_readout);
 
   if (plan.early_from.empty()) {
     plan.late_because = "the model is small";
@@ -85,23 +84,28 @@ StepPlan plan_step(const Experiment& experiment, c10::Device device) {
 void check_memory(const Experiment& experiment, c10::Device device) {
   const TaskInfo task = make_task(experiment)->info();
   const int64_t positions = task.dimensions.positions, outputs = task.dimensions.outputs;
-  const ModelOptions model = filled_in(experiment.model, task.dimensions);
   const Optimizer optimizer = make_optimizer(experiment);
   const StepPlan plan = plan_step(experiment, device);
 
   double model_bytes = plan.gradient_bytes;
-  for (const auto& [parameter, shape] : plan_parameters(model, task.dimensions)) {
+  for (const auto& [parameter, shape] : plan_parameters(experiment)) {
     const double copies = is_frozen(parameter, experiment.train) ? 1 : 1 + optimizer.state_per_value(parameter);
     model_bytes += copies * bytes_of(shape);
   }
   const Compute compute = compute_of(experiment, device);
   // LibTorch's cross-entropy holds the logarithms of the probabilities, their gradient, and that of the logits.
   const int64_t logit_copies = device.is_cpu() && compute.kernels == Kernels::tuned ? 1 : 3;
-  const double batch_bytes = activation_bytes(model, plan.pass_size, positions, compute) +
-                             product(sizeof(float), plan.pass_size, positions, outputs, logit_copies) +
-                             product(12, experiment.train.batch_size, positions);
+  Compute of_blocks = compute;
+  if (training_kernels(experiment, compute) == "reference") of_blocks.kernels = Kernels::reference;
+  const double kept_bytes =
+      experiment.own_model.is_null()
+          ? activation_bytes(filled_in(experiment.model, task.dimensions), plan.pass_size, positions, of_blocks)
+          : 0;
+  const int64_t feature_bytes = 4 * task.dimensions.features;
+  const double batch_bytes = kept_bytes + product(sizeof(float), plan.pass_size, positions, outputs, logit_copies) +
+                             product(12 + feature_bytes, experiment.train.batch_size, positions);
   const int64_t eval_size = std::min(experiment.train.eval_size, task.splits.at("held_out").value_or(INT64_MAX));
-  const double eval_bytes = product(32, eval_size, positions);
+  const double eval_bytes = product(32 + feature_bytes, eval_size, positions);
 
   const double needed = model_bytes + batch_bytes + eval_bytes;
   if (const double there = memory_bytes(device); needed > there) {

@@ -10,16 +10,19 @@ namespace abrupt {
 namespace {
 
 constexpr size_t most_shapes = 4;  // each holds the memory of a step
-constexpr std::array input_tensors = {&Batch::tokens, &Batch::targets, &Batch::weights};
+constexpr std::array input_tensors = {&Batch::tokens, &Batch::targets, &Batch::weights, &Batch::features,
+                                      &Batch::attention_mask};
 
 bool are_alike(const Batch& left, const Batch& right) {
-  return left.tokens.sizes() == right.tokens.sizes() && left.loss == right.loss &&
-         left.weights.defined() == right.weights.defined();
+  return left.loss == right.loss && std::ranges::all_of(input_tensors, [&](const auto member) {
+           return (left.*member).defined() == (right.*member).defined() &&
+                  (left.*member).sizes() == (right.*member).sizes();
+         });
 }
 
 }  // namespace
 
-void RecordedPasses::record(const Transformer& model, const Batch& example) {
+void RecordedPasses::record(const Model& model, const Batch& example) {
   const c10::Device device = model.compute().device;
   Pass& pass = passes_.emplace_back();
   pass.inputs = example;
@@ -27,7 +30,7 @@ void RecordedPasses::record(const Transformer& model, const Batch& example) {
     if ((example.*member).defined()) pass.inputs.*member = (example.*member).to(device).clone();
   }
   pass.replay = replayable(device, [&pass, model] {
-    const at::Tensor loss = mean_loss(model.forward(pass.inputs.tokens), pass.inputs);
+    const at::Tensor loss = mean_loss(model.forward(pass.inputs.inputs()), pass.inputs);
     loss.backward();
     pass.loss = loss.detach();
     pass.gradients.clear();
@@ -37,7 +40,7 @@ void RecordedPasses::record(const Transformer& model, const Batch& example) {
   });
 }
 
-std::optional<at::Tensor> RecordedPasses::run(const Transformer& model, const Batch& batch, double share) {
+std::optional<at::Tensor> RecordedPasses::run(const Model& model, const Batch& batch, double share) {
   auto pass = std::ranges::find_if(passes_, [&](const Pass& kept) { return are_alike(kept.inputs, batch); });
   if (pass == passes_.end()) {
     if (passes_.size() == most_shapes) return std::nullopt;

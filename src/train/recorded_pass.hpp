@@ -5,7 +5,7 @@
 #include <optional>
 #include <vector>
 
-#include "abrupt/model/transformer.hpp"
+#include "abrupt/model/model.hpp"
 #include "abrupt/tasks/task.hpp"
 
 namespace abrupt {
@@ -16,7 +16,7 @@ class RecordedPasses {
  public:
   /// Gives the parameters the gradients of `share` × the loss, and returns that. Does nothing if there are too many
   /// shapes to keep a recording for this batch.
-  std::optional<at::Tensor> run(const Transformer& model, const Batch& batch, double share);
+  std::optional<at::Tensor> run(const Model& model, const Batch& batch, double share);
 
  private:
   /// A recording, and what it reads and writes on the device.
@@ -27,7 +27,7 @@ class RecordedPasses {
     std::function<void()> replay;
   };
 
-  void record(const Transformer& model, const Batch& example);
+  void record(const Model& model, const Batch& example);
 
   std::list<Pass> passes_;
 };

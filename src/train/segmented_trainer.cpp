@@ -3,7 +3,6 @@
 #include <ranges>
 
 #include "experiment/parts.hpp"
-#include "model/layout.hpp"
 #include "run/first_weights.hpp"
 
 namespace abrupt {
@@ -11,7 +10,7 @@ namespace {
 
 /// For each parameter that a segment trains, the step since which it has had the rule that it has there.
 Trainer::RuleStarts rule_starts(const History& history, const Segment& last) {
-  const auto plan = plan_parameters(last.experiment.model, make_task(last.experiment)->info().dimensions);
+  const auto plan = plan_parameters(last.experiment);
   std::map<std::string, std::string> rules;
   Trainer::RuleStarts starts;
   for (const auto& [from_step, experiment] : history) {
@@ -30,7 +29,7 @@ Trainer::RuleStarts rule_starts(const History& history, const Segment& last) {
 bool makes_same_model(const Experiment& one, const Experiment& other) {
   const Dimensions first = make_task(one)->info().dimensions, second = make_task(other)->info().dimensions;
   return one.precision == other.precision && one.kernels == other.kernels && first.positions == second.positions &&
-         (first.token_values.empty() || one.task == other.task);
+         ((first.token_values.empty() && one.own_model.is_null()) || one.task == other.task);
 }
 
 }  // namespace
@@ -43,9 +42,10 @@ SegmentedTrainer::SegmentedTrainer(History history, c10::Device device, const Tr
 
 SegmentedTrainer SegmentedTrainer::restored(const Run& run, History history, c10::Device device,
                                             const std::optional<Counters>& resume_point) {
-  if (!resume_point) return {std::move(history), device, [&](Transformer& model) { FirstWeights(run).fill(model); }};
+  if (!resume_point) return {std::move(history), device, [&](Model& model) { FirstWeights(run).fill(model); }};
   const Checkpoint checkpoint(run.folder(), resume_point->step);
-  const auto read = [&](Transformer& model) { checkpoint.open_weights().read_into(weights_of(model)); };
+  if (const auto foreign = checkpoint.foreign_to(read_record(run.folder()))) throw InputError(*foreign, "; remove it");
+  const auto read = [&](Model& model) { checkpoint.open_weights().read_into(model.weights()); };
   SegmentedTrainer training(std::move(history), device, read, *resume_point);
   if (!starts_afresh(training.history_, resume_point->step))
     checkpoint.read_optimizer(training.trainer().optimizer().state());
@@ -66,7 +66,7 @@ void SegmentedTrainer::enter(const Segment& segment, const Trainer::Fill& fill, 
 void SegmentedTrainer::cross_into(const Segment& segment) {
   trainer_->settle();
   const Counters counters = trainer_->counters();
-  const Transformer old = trainer_->model();
+  const Model old = trainer_->model();
   CarriedState carried;
   if (makes_same_model(trainer_->experiment(), segment.experiment)) carried.model = old;
   const Trainer::RuleStarts starts = rule_starts(history_, segment);
@@ -76,7 +76,7 @@ void SegmentedTrainer::cross_into(const Segment& segment) {
     };
     if (std::ranges::any_of(starts, carries_it)) carried.state[name] = tensor;
   }
-  const auto copy = [&](Transformer& model) {
+  const auto copy = [&](Model& model) {
     for (const Parameter& parameter : old.parameters()) {
       model.parameter(parameter.name).value.copy_(parameter.value.detach());
     }
@@ -105,7 +105,7 @@ bool SegmentedTrainer::replay(const Run& run, int64_t last_step, const Monitor& 
     repeat_step();
   }
   const Checkpoint checkpoint(run.folder(), last_step);
-  if (checkpoint.is_whole(Checkpoint::Part::weights) && !checkpoint.holds(weights_of(trainer_->model()))) {
+  if (checkpoint.is_whole(Checkpoint::Part::weights) && !checkpoint.holds(trainer_->model().weights())) {
     throw InputError("the optimizer state of ", run.folder(), " at step ", last_step,
                      " is lost: the replay ends at other weights, so it needs the build and machine that trained them");
   }

@@ -5,9 +5,11 @@
 #include "io/json_files.hpp"
 #include "run/first_weights.hpp"
 #include "run/layout.hpp"
-#include "run/record.hpp"
+#include "run/machine.hpp"
 #include "run/start.hpp"
+#include "run/summary.hpp"
 #include "train/loop.hpp"
+#include "train/lost_rows.hpp"
 
 namespace abrupt {
 namespace fs = std::filesystem;
@@ -19,25 +21,31 @@ void require_same_config(Experiment experiment, const Run& run) {
   if (!experiment.precision) experiment.precision = stored.precision;
   if (to_json(experiment) == to_json(stored)) return;
   // A fork's first config is its parent's.
-  const Experiment first = shared_steps(run) > 0
-                               ? stored
-                               : parse_experiment(run.record().at("stretches").at(0).at("config"), {}, run.registry());
+  const Experiment first =
+      shared_steps(run) > 0 ? stored : parse_stored(read_record(run.folder()).segments.front().config, run.registry());
   const std::string difference = first_difference(first, "there", experiment, "here");
   if (!difference.empty()) throw InputError(run.folder(), " holds a run of another config: ", difference);
 }
 
-bool is_finished(const Run& run) {
-  try {
-    return run.summary().at("status") == "finished";
-  } catch (const InputError&) {
-    return false;  // resuming writes a damaged summary anew
-  }
+void record_segment(const Run& run, const Segment& segment) {
+  Record record = read_record(run.folder());
+  record.segments.push_back(to_stored(segment));
+  write_record(run.folder(), record);
 }
 
-void record_segment(const Run& run, const Segment& segment) {
-  Json record = run.record();
-  record["stretches"].push_back(to_json(segment));
-  write_json(run.folder() / run_folder::record, record);
+/// Going on from an early checkpoint removes the later rows. That loses nothing after a kill, but it would where later
+/// checkpoints were deleted, and the run is not to be trained that far again.
+void require_no_rows_lost(const Run& run, const History& history, int64_t target) {
+  const Table rows = salvage_metrics(run.folder());
+  if (rows.empty()) return;
+  const auto last_row = rows.back().at("step").get<int64_t>();
+  const TrainOptions& options = segment_to(history, last_row).experiment.train;
+  const DueSteps checkpoints(options.checkpoint_every, options);
+  for (int64_t step = last_row; step > target; --step) {
+    if (step != options.steps && !checkpoints.contains(step)) continue;
+    throw InputError(run.folder(), " has rows up to step ", last_row, ", which stopping at step ", target,
+                     " would delete; to get that step back, fork the run with --set train.steps=", target);
+  }
 }
 
 void warn_of_spent_schedule(const TrainOptions& options, int64_t last_step, const Warn& warn) {
@@ -49,12 +57,12 @@ void warn_of_spent_schedule(const TrainOptions& options, int64_t last_step, cons
 }  // namespace
 
 Run train(const Experiment& experiment, const fs::path& folder, const Monitor& monitor) {
-  const Experiment checked = parse_experiment(to_json(experiment), {}, experiment.registry);
-  const c10::Device device = find_device(checked.device);
-  const Experiment chosen = resolved(checked, device);
+  const Experiment given = checked(experiment);
+  const c10::Device device = find_device(given.device);
+  const Experiment chosen = resolved(given, device);
   require_vacant(folder);
   std::optional<FirstWeights> first_weights(std::in_place, chosen, monitor.on_warning);
-  SegmentedTrainer training({{0, chosen}}, device, [&](Transformer& model) { first_weights->fill(model); });
+  SegmentedTrainer training({{0, chosen}}, device, [&](Model& model) { first_weights->fill(model); });
 
   create_folder(folder);
   const FolderLock lock(folder, monitor.on_warning);
@@ -95,12 +103,19 @@ Run resume(const Run& run, std::optional<int64_t> last_step, const Monitor& moni
   if (const int64_t step = std::max(reached, shared); target < step) {
     throw InputError(run.folder(), " is at step ", step, " already, past step ", target);
   }
+  if (target < options.steps) require_no_rows_lost(run, history, target);
   // A finished run whose checkpoints were pruned to save space is not trained all over again.
   const bool pruned = starts_afresh(history, first) && (reached == target || run.checkpoints().empty());
-  if (!longer && ((resume_point && first == options.steps) || pruned) && is_finished(run)) return run;
+  const bool is_done =
+      !longer && ((resume_point && first == options.steps) || pruned) && run.status() == RunStatus::finished;
+  if ((is_done || first > 0) && !restore_rows(run, history, device, is_done ? reached : first, monitor)) return run;
+  if (is_done) {
+    mend_summary(run);
+    return run;
+  }
 
   warn_of_differences(run, experiment, device, warn);
-  if (first == 0 && shared == 0 && (!resume_point || reached > 0) && run.metrics().size() > 1) {
+  if (first == 0 && shared == 0 && (!resume_point || reached > 0) && salvage_metrics(run.folder()).size() > 1) {
     warn("no checkpoint is whole, so the run is replayed from step 0");
   }
   if (target > first) warn_of_spent_schedule(options, target, warn);
@@ -114,7 +129,7 @@ Run resume(const Run& run, std::optional<int64_t> last_step, const Monitor& moni
   if (changed) record_segment(run, history.back());
   if (config != to_json(stored)) write_json(run.folder() / run_folder::config, config);
   if (stopped) {
-    write_summary(run, "interrupted");
+    write_summary(run, RunStatus::interrupted);
     return run;
   }
   if (first < shared) training.trainer().save(Checkpoint(run.folder(), shared));

@@ -4,14 +4,16 @@
 #include <ATen/core/grad_mode.h>
 #include <ATen/ops/stack.h>
 
+#include <ATen/ops/zeros_like.h>
 #include <chrono>
 #include <cmath>
 
+#include "abrupt/run/subject.hpp"
 #include "abrupt/tasks/evaluate.hpp"
 #include "core/names.hpp"
 #include "core/ranks.hpp"
 #include "experiment/parts.hpp"
-#include "run/record.hpp"
+#include "run/machine.hpp"
 #include "train/passes.hpp"
 
 namespace abrupt {
@@ -32,9 +34,9 @@ class Stopwatch {
   std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
 };
 
-Transformer first_model(const Experiment& experiment, const Task& task, c10::Device device, const Trainer::Fill& fill) {
+Model first_model(const Experiment& experiment, c10::Device device, const Trainer::Fill& fill) {
   check_memory(experiment, device);
-  Transformer model(experiment.model, task.info().dimensions, compute_of(experiment, device));
+  Model model = make_model(experiment, compute_of(experiment, device));
   if (fill) {
     fill(model);
   } else {
@@ -66,7 +68,7 @@ Trainer::Trainer(const Experiment& resolved_experiment, c10::Device device, cons
       threads_(training_threads(experiment_)),
       task_(make_task(experiment_)),
       optimizer_(make_optimizer(experiment_)),
-      model_(carried.model ? *carried.model : first_model(experiment_, *task_, device, fill)),
+      model_(carried.model ? *carried.model : first_model(experiment_, device, fill)),
       plan_(plan_step(experiment_, device)),
       counters_(counters) {
   if (ranks_ != nullptr && ranks_->index() == 0) ranks_->require_devices(device);
@@ -80,7 +82,7 @@ Trainer::Trainer(const Experiment& resolved_experiment, c10::Device device, cons
     evaluated_.emplace_back(split + "/", evaluation_data(experiment_, split));
   }
   if (!experiment_.train.interventions.empty()) {
-    mean_sample_ = fixed_sample(*task_, experiment_.task.at("seed"), "train", mean_sample_size).tokens;
+    mean_sample_ = fixed_sample(*task_, experiment_.task.at("seed"), "train", mean_sample_size).inputs();
   }
 }
 
@@ -101,7 +103,7 @@ at::Tensor Trainer::differentiate(const Batch& batch) {
     if (const std::optional<at::Tensor> loss = plan_.recorded ? recorded_.run(model_, part, share) : std::nullopt) {
       return *loss;  // a recorded pass is the only one
     }
-    at::Tensor loss = mean_loss(model_.forward(part.tokens, edits), part, experiment_.kernels);
+    at::Tensor loss = mean_loss(model_.forward(part.inputs(), edits), part, experiment_.kernels);
     if (share != 1) loss = loss * share;
     loss.backward();
     sum = sum.defined() ? sum + loss.detach() : loss.detach();
@@ -110,6 +112,9 @@ at::Tensor Trainer::differentiate(const Batch& batch) {
 }
 
 void Trainer::update(size_t first, size_t end) {
+  for (const at::Tensor& value : optimizer_.trained().subspan(first, end - first)) {
+    if (!has_gradient(value)) value.mutable_grad() = at::zeros_like(value);  // this batch's loss did not use it
+  }
   if (ranks_ != nullptr) {
     std::vector<at::Tensor> gradients(end - first);
     std::ranges::transform(optimizer_.trained().subspan(first, end - first), gradients.begin(), &at::Tensor::grad);
@@ -150,7 +155,7 @@ void Trainer::take_step() {
 }
 
 Json Trainer::memory() const {
-  return {{"weights_bytes", bytes_of(weights_of(model_))},
+  return {{"weights_bytes", bytes_of(model_.weights())},
           {"gradients_bytes", static_cast<int64_t>(plan_.gradient_bytes)},
           {"state_bytes", bytes_of(optimizer_.state())},
           {"peak_memory_bytes", peak_memory_bytes(model_.compute().device)},
@@ -176,7 +181,7 @@ Json Trainer::evaluate() {
   Json row = {{"step", counters_.step}, {"seconds", counters_.seconds}};
   for (const auto& [prefix, batch] : evaluated_) {
     const Json metrics =
-        abrupt::evaluate(model_, batch, experiment_.train.interventions, evaluated_.front().second.tokens);
+        abrupt::evaluate(model_, batch, experiment_.train.interventions, evaluated_.front().second.inputs());
     if (const Json& loss = metrics.at("loss"); loss.is_number() && !std::isfinite(loss.get<double>())) {
       throw Divergence(counters_.step);
     }
@@ -190,17 +195,27 @@ Json Trainer::evaluate() {
   return row;
 }
 
+Json Trainer::evaluate(const Run& run) {
+  const auto& preparers = experiment_.registry.prepared_callbacks;
+  while (prepared_callbacks_.size() < preparers.size()) {
+    prepared_callbacks_.push_back(preparers[prepared_callbacks_.size()]({run, "held_out", model_}));
+  }
+  Json row = evaluate();
+  for (const Callback& callback : prepared_callbacks_) callback(model_, row);
+  return row;
+}
+
 void Trainer::restart_train_loss() {
   settle();
   counters_.loss_sum = 0;
   counters_.loss_count = 0;
 }
 
-void Trainer::save(const Checkpoint& checkpoint) {
+void Trainer::save(const Checkpoint& checkpoint, const std::optional<RowsDigest>& rows) {
   settle();
   const at::NoGradGuard no_gradients;
   const auto has_finite_loss = [&, edits = hooks()](const Pass& pass) {
-    return is_finite(mean_loss(model_.forward(pass.batch.tokens, edits), pass.batch, experiment_.kernels));
+    return is_finite(mean_loss(model_.forward(pass.batch.inputs(), edits), pass.batch, experiment_.kernels));
   };
   if (!std::ranges::all_of(model_.parameters(), is_finite, &Parameter::value) ||
       !std::ranges::all_of(passes_over(next_batch(), plan_.pass_size), has_finite_loss)) {
@@ -210,7 +225,9 @@ void Trainer::save(const Checkpoint& checkpoint) {
   if (keys_of(state) != state_names_) {
     throw Error("the update rule keeps other tensors than its initial_state names, so the run could not resume");
   }
-  checkpoint.write(counters_, weights_of(model_), state);
+  const Seeds seeds = {experiment_.init_seed.value_or(experiment_.seed),
+                       experiment_.data_seed.value_or(experiment_.seed)};
+  checkpoint.write(counters_, model_.weights(), state, {seeds, rows});
 }
 
 }  // namespace abrupt

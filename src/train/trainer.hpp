@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "abrupt/experiment/experiment.hpp"
+#include "abrupt/run/run.hpp"
 #include "core/device.hpp"
 #include "optim/optimizer.hpp"
 #include "run/checkpoint.hpp"
@@ -26,7 +27,7 @@ struct Divergence : Error {
 
 /// The tensors that a trainer leaves to the next, so that none need be copied.
 struct CarriedState {
-  std::optional<Transformer> model{};  ///< one that the next experiment would make too
+  std::optional<Model> model{};  ///< one that the next experiment would make too
   NamedTensors state{};
 };
 
@@ -35,7 +36,7 @@ struct CarriedState {
 class Trainer {
  public:
   /// Gives a model its weights.
-  using Fill = std::function<void(Transformer& model)>;
+  using Fill = std::function<void(Model& model)>;
   /// By the name of a parameter, the step from which its rule counts its updates; 0 for any other.
   using RuleStarts = std::map<std::string, int64_t>;
 
@@ -52,19 +53,20 @@ class Trainer {
   /// As of the last `settle`.
   const Counters& counters() const { return counters_; }
   const Experiment& experiment() const { return experiment_; }
-  const Transformer& model() const { return model_; }
+  const Model& model() const { return model_; }
   const Optimizer& optimizer() const { return optimizer_; }
 
   /// The bytes of weights, gradients and state, the process's peak, and whether updates are early.
   Json memory() const;
 
-  /// The row of metrics of this step.
+  /// The row of metrics of this step. Given the run, it has what the registry's `prepared_callbacks` add too.
   Json evaluate();
+  Json evaluate(const Run& run);
   /// Starts the next row's `train_loss` afresh.
   void restart_train_loss();
 
   /// Refuses to save weights that the next step would diverge on.
-  void save(const Checkpoint& checkpoint);
+  void save(const Checkpoint& checkpoint, const std::optional<RowsDigest>& rows = {});
 
   /// Waits for the steps taken so far, and adds their losses to the counters.
   void settle();
@@ -90,12 +92,13 @@ class Trainer {
   ComputeScope threads_;
   std::unique_ptr<Task> task_;
   Optimizer optimizer_;
-  Transformer model_;
+  Model model_;
   StepPlan plan_;
   RecordedPasses recorded_;
   std::vector<std::string> state_names_;
   std::vector<std::pair<std::string, Batch>> evaluated_;  // by the prefix of their metrics
-  at::Tensor mean_sample_;  // the tokens over which an intervention takes its means in training
+  std::vector<Callback> prepared_callbacks_;
+  Inputs mean_sample_;  // over which an intervention takes its means in training
   Counters counters_;
   std::vector<at::Tensor> unsettled_losses_;  // on a GPU, reading each at once would stall it
   std::set<int64_t> targetless_steps_;        // of those, the ones whose batch gave no target any weight

@@ -3,8 +3,8 @@
 #include <cmath>
 #include <numeric>
 
+#include "analysis/matrices.hpp"
 #include "analysis/planted.hpp"
-#include "analysis/prepared.hpp"
 #include "tasks/matrix_completion_json.hpp"
 
 namespace abrupt::test {

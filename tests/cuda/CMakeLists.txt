@@ -5,7 +5,7 @@ file(GLOB kernels CONFIGURE_DEPENDS ${ops}/cuda/kernels/*.cu)
 file(GLOB callers CONFIGURE_DEPENDS ${ops}/cuda/*.cpp)
 
 set(CMAKE_EXPORT_COMPILE_COMMANDS OFF)  # tools should see each file once, as the library builds it
-add_library(abrupt_emulated_copies OBJECT ${kernels} ${callers} ${ops}/adam.cpp ${ops}/whitening.cpp ../ops/cuda_test.cpp)
+add_library(abrupt_emulated_copies OBJECT ${kernels} ${callers} ../ops/cuda_test.cpp)
 set_source_files_properties(${kernels} PROPERTIES LANGUAGE CXX SKIP_PRECOMPILE_HEADERS ON
                             COMPILE_OPTIONS "-O2;-fno-strict-aliasing;-Wno-unknown-pragmas;-fsanitize=alignment;-fsanitize-undefined-trap-on-error")
 abrupt_configure(abrupt_emulated_copies <gtest/gtest.h>)

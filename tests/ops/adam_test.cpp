@@ -1,7 +1,7 @@
 #include <ATen/TensorOperators.h>
 #include <ATen/ops/zeros_like.h>
 
-#include "ops/tuned.hpp"
+#include "ops/adam.hpp"
 #include "ops/tuned_fixture.hpp"
 #include "support/tensors.hpp"
 

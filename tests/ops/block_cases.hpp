@@ -4,7 +4,7 @@
 
 #include <vector>
 
-#include "ops/tuned.hpp"
+#include "ops/block.hpp"
 #include "ops/tuned_fixture.hpp"
 #include "support/tensors.hpp"
 
@@ -85,7 +85,7 @@ inline at::Tensor run_block(const BlockForm& form, const Tensors& t, const Compu
   ops::BlockWeights weights = {{t[1], t[2]},  {t[3], t[4]},   {t[5], t[6]},   {t[7], t[8]},
                                {t[9], t[10]}, {t[11], t[12]}, {t[13], t[14]}, {t[15], t[16]}};
   if (form.gated_mlp) weights.mlp_gate = {t[17], t[18]};
-  return ops::block(t[0], weights, form, compute);
+  return ops::block({t[0], weights, form, compute});
 }
 
 inline Tensors leaves(const Tensors& tensors, at::ScalarType type = at::kFloat, c10::Device device = c10::kCPU) {

@@ -26,7 +26,7 @@ TEST_P(TunedEmbedding, MatchesItsDefinitionOnRandomShapesAndForms) {
     const auto results = [&](at::ScalarType type, Kernels kernels) {  // the output, then each gradient
       std::vector<at::Tensor> leaves(4);
       for (size_t i = 0; i < tensors.size(); ++i) leaves[i] = tensors[i].to(type).clone().requires_grad_();
-      std::vector all = {embed(tokens, {leaves[0], leaves[1], {leaves[2], leaves[3]}, fixed_token}, form, kernels)};
+      std::vector all = {embed({tokens, {leaves[0], leaves[1], {leaves[2], leaves[3]}, fixed_token}, form, kernels})};
       all.front().backward(gradient.to(type));
       for (size_t i = 0; i < tensors.size(); ++i) all.push_back(leaves[i].grad());
       return all;
@@ -42,7 +42,7 @@ TEST_P(TunedEmbedding, MatchesItsDefinitionOnRandomShapesAndForms) {
 TEST_P(TunedEmbedding, RefusesATokenBeyondTheVocabulary) {
   const EmbeddingWeights weights = {normal({5, 3}), normal({2, 3}), {}, {}};
   for (const int token : {-1, 5})
-    EXPECT_THROW(embed(at::full({1, 2}, token, at::kLong), weights, {}, Kernels::tuned), c10::Error);
+    EXPECT_THROW(embed({at::full({1, 2}, token, at::kLong), weights, {}, Kernels::tuned}), c10::Error);
 }
 
 }  // namespace

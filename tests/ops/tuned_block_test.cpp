@@ -5,9 +5,9 @@
 #include <vector>
 
 #include "abrupt/core/error.hpp"
+#include "ops/block.hpp"
 #include "ops/block_cases.hpp"
 #include "ops/cpu/buffer.hpp"
-#include "ops/tuned.hpp"
 #include "ops/tuned_fixture.hpp"
 #include "support/tensors.hpp"
 

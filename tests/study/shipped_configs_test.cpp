@@ -3,7 +3,7 @@
 
 #include "experiment/parts.hpp"
 #include "model/layout.hpp"
-#include "run/record.hpp"
+#include "run/machine.hpp"
 #include "study/grid.hpp"
 #include "support/tensors.hpp"
 #include "train/trainer.hpp"

@@ -47,7 +47,7 @@ Trained after_steps(const Experiment& experiment, int steps) {
   Trainer trainer(experiment, find_device(experiment.device));
   for (int step = 0; step < steps; ++step) trainer.take_step();
   trainer.settle();
-  return {weights_of(trainer.model()), trainer.memory(), trainer.counters().loss_sum};
+  return {trainer.model().weights(), trainer.memory(), trainer.counters().loss_sum};
 }
 
 TEST_P(Scale, EarlyUpdatesGiveTheBitsOfUpdatesAtTheEnd) {
@@ -186,8 +186,7 @@ TEST_P(Scale, ANewStretchTakesOverTheWeightsAndTheStateWithoutACopy) {
   SegmentedTrainer training({{0, first}, {1, second}}, find_device(first.device), {});
   const auto addresses = [&] {
     std::vector<const void*> all;
-    for (const NamedTensors& tensors :
-         {weights_of(training.trainer().model()), training.trainer().optimizer().state()}) {
+    for (const NamedTensors& tensors : {training.trainer().model().weights(), training.trainer().optimizer().state()}) {
       for (const auto& [name, tensor] : tensors) all.push_back(tensor.const_data_ptr());
     }
     return all;

@@ -10,23 +10,17 @@
 
 #include "abrupt/core/error.hpp"
 #include "abrupt/run/run.hpp"
+#include "abrupt/run/subject.hpp"
 
 namespace abrupt {
-
-/// What an `Analysis` is prepared for.
-struct Subject {
-  Run run;
-  std::string split;
-  Transformer final_model;
-
-  /// The split's first `size` examples; by default those on which its metrics are taken.
-  Batch data(std::optional<int64_t> size = {}) const;
-};
 
 struct AnalyzeOptions {
   std::vector<std::string> names{};  ///< empty: all that fit the task
   std::vector<int64_t> steps{};      ///< empty: on the plateau, after the drop, and the last
   std::string split = "held_out";
+  /// As `evaluate_checkpoint` takes them. If they change the data or the precision, the tables go to a folder of their
+  /// own under `analysis/changed`, and the report does not draw them.
+  Overrides overrides{};
 };
 
 /// How a program follows `analyze`. Each member may be empty.

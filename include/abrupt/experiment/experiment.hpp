@@ -62,6 +62,8 @@ struct Experiment {
   TrainOptions train;
   std::optional<std::vector<Watch>> drops;  ///< the task's choice if empty
   Registry registry;
+  /// The `model` of the config if its type is one of the registry's `models`. Then the member `model` is not used.
+  Json own_model{};
 };
 
 /// Changes to a config, each `path.to.key=VALUE`. VALUE is JSON, else a string.
@@ -75,6 +77,9 @@ Experiment load_experiment(const std::filesystem::path& file, const Overrides& o
 Json to_json(const Experiment& experiment);
 
 std::unique_ptr<Task> make_task(const Experiment& experiment);
+
+/// The experiment's model, with all weights zero.
+Model make_model(const Experiment& experiment, const Compute& compute = {});
 
 /// The `train.eval_size` examples of a split on which metrics are taken.
 Batch evaluation_data(const Experiment& experiment, const std::string& split = "held_out");

@@ -6,8 +6,9 @@
 #include <string>
 #include <vector>
 
+#include "abrupt/analysis/figure.hpp"
 #include "abrupt/core/fields.hpp"
-#include "abrupt/model/transformer.hpp"
+#include "abrupt/model/model.hpp"
 #include "abrupt/optim/update_rule.hpp"
 #include "abrupt/tasks/task.hpp"
 
@@ -16,13 +17,16 @@ namespace abrupt {
 /// Reads a task's own keys and makes it. `seed` is `task.seed`, for dividing a finite set into splits.
 using TaskType = std::function<std::unique_ptr<Task>(Fields& fields, uint64_t seed)>;
 
+/// Reads a model's own keys, and makes its architecture for a task of these dimensions.
+using ModelType = std::function<std::unique_ptr<Architecture>(Fields& fields, const Dimensions& dimensions)>;
+
 /// Called with each row of metrics before it is written, and may add to it. It must not change the weights.
-using Callback = std::function<void(const Transformer& model, Json& row)>;
+using Callback = std::function<void(const Model& model, Json& row)>;
 
 /// What an analysis finds in the model of one checkpoint.
-using Measure = std::function<Table(const Transformer& model)>;
+using Measure = std::function<Table(const Model& model)>;
 
-struct Subject;  // in abrupt/analysis/analyze.hpp
+struct Subject;  // in abrupt/run/subject.hpp
 
 /// An analysis that `analyze` can follow through training.
 struct Analysis {
@@ -32,6 +36,9 @@ struct Analysis {
   std::function<std::string(const Task& task)> objection{};
   bool uses_final_model = false;  ///< if so, its rows are computed again once the run has been trained on
   Json options{};                 ///< likewise once these change
+  /// Says why it does not fit a run, such as for its model, or returns "". Empty: it fits any.
+  std::function<std::string(const Subject& subject)> run_objection{};
+  std::vector<Figure> figures{};  ///< how the report draws its table
 };
 
 /// What the `type` names of a config mean. Built-in names never hold a dot, so give yours one.
@@ -43,6 +50,10 @@ struct Registry {
   std::map<std::string, RuleType> rules;
   std::vector<Callback> callbacks;
   std::map<std::string, Analysis> analyses;  ///< the program's own, which `analyze` adds to the built-in ones
+  std::map<std::string, ModelType> models;   ///< the program's own, beside the transformer's presets
+  /// Each makes a callback when training starts or goes on, from what an analysis gets: the run, its config and its
+  /// data. The subject's `final_model` is the one that is being trained.
+  std::vector<std::function<Callback(const Subject& subject)>> prepared_callbacks;
 };
 
 }  // namespace abrupt

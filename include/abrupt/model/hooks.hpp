@@ -7,6 +7,8 @@
 #include <string>
 #include <vector>
 
+#include "abrupt/model/inputs.hpp"
+
 namespace abrupt {
 
 /// Reads or edits activations during one call of a model.
@@ -15,6 +17,8 @@ struct Hook {
   std::string pattern;
   /// Returns the activation to go on with, of the same shape. It must not write into the one that it is given.
   std::function<at::Tensor(const at::Tensor& activation, const std::string& name)> function;
+  /// If given, a model calls this in place of `function`. It also sees the inputs of the call, on the model's device.
+  std::function<at::Tensor(const at::Tensor& activation, const std::string& name, const Inputs& inputs)> with_inputs{};
 };
 
 /// Hooks on one point run in their order here.

@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "abrupt/core/json.hpp"
-#include "abrupt/model/transformer.hpp"
+#include "abrupt/model/model.hpp"
 
 namespace abrupt {
 
@@ -33,7 +33,7 @@ Intervention uniform(std::string hook, std::vector<int64_t> heads = {});
 Interventions parse_interventions(const Json& list);
 Json to_json(const Interventions& interventions);
 
-/// The hooks that carry out `interventions`. Means are those of the unedited model over the tokens `sample`.
-Hooks to_hooks(const Interventions& interventions, const Transformer& model, const at::Tensor& sample);
+/// The hooks that carry out `interventions`. Means are those of the unedited model over `sample`.
+Hooks to_hooks(const Interventions& interventions, const Model& model, const Inputs& sample);
 
 }  // namespace abrupt

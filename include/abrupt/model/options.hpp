@@ -63,6 +63,7 @@ struct Dimensions {
   /// The number that each token stands for, NaN for the mask; empty if tokens are not numbers.
   std::vector<float> token_values{};
   bool masked_language = false;  ///< the answers are the tokens that the input hides, which `bert` has a head for
+  int64_t features = 0;          ///< real numbers at each position, beside tokens or, with a `vocabulary` of 0, alone
 };
 
 /// The options under another `type`. What the old preset chose is now the new one's choice, and what had been changed

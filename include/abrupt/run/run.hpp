@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -8,6 +9,8 @@
 #include "abrupt/experiment/experiment.hpp"
 
 namespace abrupt {
+
+enum class RunStatus { running, finished, interrupted, diverged };
 
 /// A run folder, for reading. Each call reads the files anew, so it can follow a run that is still training.
 class Run {
@@ -22,11 +25,16 @@ class Run {
 
   Json config() const;   ///< config.json
   Json record() const;   ///< run.json
-  Json summary() const;  ///< summary.json
+  Json summary() const;  ///< summary.json, made anew from the other files if it is damaged
+  RunStatus status() const;
+  /// Warns if rows that the last checkpoint knows of are lost or changed, and of each line that it cannot read. With no
+  /// `warn` it refuses such a line.
   Table metrics() const;
   std::vector<Floor> floors() const;
   /// The drops of the watched curves, those of the first curve first.
   std::vector<Drop> drops() const;
+  /// The one that analyses, `zoom` and studies go by: the first of the first watched curve that changes it by a tenth.
+  std::optional<Drop> main_drop() const;
 
   /// The steps that have a checkpoint, in order.
   std::vector<int64_t> checkpoints() const;
@@ -40,8 +48,8 @@ class Run {
   /// Refuses a config.json that was edited in anything but `drops` and `threads`.
   Experiment experiment() const;
   /// The model of a checkpoint, on the run's device, or on the CPU with a warning if this machine lacks that.
-  Transformer model_at(int64_t step) const;
-  Transformer model_at(int64_t step, const Compute& compute) const;
+  Model model_at(int64_t step) const;
+  Model model_at(int64_t step, const Compute& compute) const;
   /// The data of the held-out metrics.
   Batch held_out() const;
   /// The batch that took the weights from `step` to the next.

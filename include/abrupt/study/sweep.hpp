@@ -40,8 +40,13 @@ struct SweepOptions {
   std::function<bool()> should_stop{};  ///< asked many times a second; true saves every run and returns
 };
 
-// Both functions work in child processes, so that a run that crashes takes no other with it. A child cannot use a GPU
-// once its parent has: call them before the program itself does.
+/// Sweeps work in child processes, so that a run that crashes takes no other with it. Call this at the start of `main`,
+/// with the registry of your sweeps, and each worker is a fresh start of your program, in which this call does the work
+/// and exits. `command` starts such a process; by default it is this one's own. `cli` does the same by itself.
+///
+/// Without it workers are forked. Those cannot use a GPU once the program has, nor on a machine with a GPU run autograd
+/// once the program has.
+void serve_sweep_workers(const Registry& registry = {}, const std::vector<std::string>& command = {});
 
 /// Checks every run, and that `folder` holds no other config under its name. Writes nothing. A row a run, with its
 /// `index`, the name of its folder (`run`), its `cell`, `case`, `values`, `seed` and `status`.

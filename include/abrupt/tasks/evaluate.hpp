@@ -22,8 +22,8 @@ at::Tensor predictions(const at::Tensor& outputs, Loss loss);
 Json score(const at::Tensor& outputs, const Batch& batch);
 
 /// The model's `score` on a batch, and if that has a prompt, `decoded_accuracy` by group: that of greedy decoding.
-/// A `mean` intervention takes its means over the tokens `sample`, by default the batch's own.
-Json evaluate(const Transformer& model, const Batch& batch, const Interventions& interventions = {},
-              const at::Tensor& sample = {});
+/// A `mean` intervention takes its means over `sample`, by default the batch's own.
+Json evaluate(const Model& model, const Batch& batch, const Interventions& interventions = {},
+              const Inputs& sample = {});
 
 }  // namespace abrupt

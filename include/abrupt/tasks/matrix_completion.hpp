@@ -30,6 +30,15 @@ class MatrixCompletion : public Task {
 
   TaskInfo info() const override;
   Batch batch(const std::string& split, std::span<Example> examples) const override;
+
+  /// The paper's: `masked_row`, `entry` and `singular_vector`.
+  ProbeTargets probe_targets(const Batch& batch) const override;
+  /// `itself`, `same_row`, `same_column`, `masked` and `observed`.
+  Relations relations(const Batch& batch) const override;
+  /// −X, with the same entries hidden.
+  Batch counterfactual(const Batch& batch) const override;
+  /// Two rows hidden but for one entry each.
+  std::vector<Showcase> showcases(const Batch& batch) const override;
   const MatrixCompletionOptions& options() const { return options_; }
 
   /// The batch that shows finite `values` but for the `hidden` ones. Both are [batch, rows × columns].

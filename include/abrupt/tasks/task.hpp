@@ -8,18 +8,21 @@
 #include <string>
 #include <vector>
 
+#include "abrupt/core/json.hpp"
 #include "abrupt/core/random.hpp"
 #include "abrupt/dynamics/drops.hpp"
+#include "abrupt/model/inputs.hpp"
 #include "abrupt/model/options.hpp"
 
 namespace abrupt {
 
 enum class Loss { squared_error, cross_entropy };
 
-/// Sequences and what the model should answer. Every tensor is [batch, position], on the CPU.
+/// Sequences and what the model should answer. Every tensor is on the CPU, and [batch, position] unless it says
+/// otherwise.
 struct Batch {
-  at::Tensor tokens;   ///< int64
-  at::Tensor targets;  ///< fp32 for a squared error, int64 classes for a cross-entropy
+  at::Tensor tokens{};  ///< int64; undefined if there are only `features`
+  at::Tensor targets;   ///< fp32 for a squared error, int64 classes for a cross-entropy
   Loss loss = Loss::squared_error;
   at::Tensor weights{};                        ///< fp32, each target's share in the loss; undefined: equal shares
   std::map<std::string, at::Tensor> groups{};  ///< bool; each group gets metrics of its own, such as `loss_NAME`
@@ -27,6 +30,11 @@ struct Batch {
   /// If not 0, each target is the next token, and a model is also measured on going on from that many tokens alone.
   int64_t prompt_length = 0;
   bool perplexity = false;  ///< whether the exponential of the `loss` is reported too
+  at::Tensor features{};    ///< fp32 [batch, position, feature], if the task's `Dimensions` have any
+  /// bool [batch, key] or [batch, query, key], true where attention may look. Undefined: everywhere.
+  at::Tensor attention_mask{};
+
+  Inputs inputs() const { return {tokens, features, attention_mask}; }
 };
 
 /// What a simple strategy scores, so that a plateau can be named.
@@ -56,12 +64,50 @@ struct Example {
   Random random;  ///< the example's own random numbers
 };
 
+/// What probes read from a model's states, by name: [batch, position] or [batch, position, values]. A position where
+/// any of them is NaN is left out.
+using ProbeTargets = std::map<std::string, at::Tensor>;
+
+/// A way in which a key may stand to a query, such as being the previous token. Heads are scored on these.
+struct Relation {
+  std::string name;
+  at::Tensor holds;  ///< bool [batch or 1, query or 1, key]
+};
+
+struct Relations {
+  std::vector<Relation> kinds;
+  int64_t first_query = 0;           ///< earlier queries are not scored
+  std::optional<int64_t> columns{};  ///< if the positions are the cells of a grid, row by row
+};
+
+/// Inputs that are made to show a mechanism.
+struct Showcase {
+  Json labels;  ///< an object, whose keys become columns
+  Batch batch;
+};
+
 /// A source of data. It keeps no state between calls: that is what lets a run resume exactly.
 class Task {
  public:
   virtual ~Task() = default;
   virtual TaskInfo info() const = 0;
   virtual Batch batch(const std::string& split, std::span<Example> examples) const = 0;
+
+  // What the analyses look for in a batch of this task.
+
+  /// By default the batch's own targets, classes one-hot, and for a question with an answer the token that is answered.
+  virtual ProbeTargets probe_targets(const Batch& batch) const;
+
+  /// By default `itself`, `previous` and the batch's groups, or for a question with an answer those around the
+  /// `source`.
+  virtual Relations relations(const Batch& batch) const;
+
+  /// For each example a changed one of the same length, into whose run `patching` puts the example's activations. By
+  /// default the example before it.
+  virtual Batch counterfactual(const Batch& batch) const;
+
+  /// Further batches on which `attention` draws the heads. By default none.
+  virtual std::vector<Showcase> showcases(const Batch& /*batch*/) const { return {}; }
 };
 
 /// The batch that a step trains on. A finite training set is gone through in epochs, each in a new order.

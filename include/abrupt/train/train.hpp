@@ -22,7 +22,7 @@ struct Monitor {
   std::function<bool()> should_stop{};  ///< asked before every step; true saves and ends the run as `interrupted`
 };
 
-// The returned run's `summary()["status"]` says how training ended: `finished`, `interrupted` or `diverged`.
+// The returned run's `status()` says how training ended: `finished`, `interrupted` or `diverged`.
 
 /// Trains into a new folder. Never overwrites a run.
 Run train(const Experiment& experiment, const std::filesystem::path& folder, const Monitor& monitor = {});

@@ -1,13 +1,13 @@
-#include "ops/readout.hpp"
-
 #include <ATen/TensorOperators.h>
 
 #include <cmath>
 
+#include "ops/back_end.hpp"
 #include "ops/cpu/bf16.hpp"
 #include "ops/cpu/instruction_sets.hpp"
 #include "ops/cpu_tensors.hpp"
 #include "ops/custom_backward.hpp"
+#include "ops/readout.hpp"
 
 namespace abrupt::ops {
 namespace {
@@ -100,38 +100,39 @@ struct TunedCrossEntropy : torch::autograd::Function<TunedCrossEntropy> {
 
 // The kernels trust sizes, types and targets. Anything else goes to the definition.
 
-bool fits_kernels(const at::Tensor& states, const Affine& weights) {
+bool supports_read_out(const ReadOutCall& call) {
+  const auto& [states, weights, compute] = call;
   const auto& [weight, bias] = weights;
+  if (compute.kernels != Kernels::tuned || (compute.precision == Precision::bf16 && !cpu::has_bf16_kernels()))
+    return false;
   return is_cpu_fp32(states) && is_cpu_fp32(weight) && states.numel() > 0 && weight.dim() == 2 &&
          weight.size(0) >= many_classes && weight.size(1) == states.size(-1) &&
          (!bias.defined() || (is_cpu_fp32(bias) && bias.sizes() == weight.sizes().slice(0, 1)));
 }
 
-bool fits_kernels(const at::Tensor& logits, const at::Tensor& targets) {
-  return is_cpu_fp32(logits) && logits.numel() > 0 && logits.size(-1) >= many_classes && targets.is_cpu() &&
-         targets.scalar_type() == at::kLong && targets.sizes() == logits.sizes().slice(0, logits.dim() - 1) &&
-         targets.min().item<int64_t>() >= 0 && targets.max().item<int64_t>() < logits.size(-1);
+bool supports_cross_entropy(const CrossEntropyCall& call) {
+  const auto& [logits, targets, kernels] = call;
+  return kernels == Kernels::tuned && is_cpu_fp32(logits) && logits.numel() > 0 && logits.size(-1) >= many_classes &&
+         targets.is_cpu() && targets.scalar_type() == at::kLong &&
+         targets.sizes() == logits.sizes().slice(0, logits.dim() - 1) && targets.min().item<int64_t>() >= 0 &&
+         targets.max().item<int64_t>() < logits.size(-1);
+}
+
+at::Tensor tuned_read_out(const ReadOutCall& call) {
+  variable_list operands = {call.states.contiguous(), call.weights.weight.contiguous()};
+  if (call.weights.bias.defined()) operands.push_back(call.weights.bias.contiguous());
+  return TunedReadout::apply(at::TensorList(operands), call.compute.precision);
+}
+
+at::Tensor tuned_cross_entropy(const CrossEntropyCall& call) {
+  return TunedCrossEntropy::apply(call.logits.contiguous(), call.targets.contiguous());
 }
 
 }  // namespace
 
-at::Tensor read_out(const at::Tensor& states, const Affine& weights, const Compute& compute) {
-  // A real-valued answer rounded to bf16 would keep under three digits.
-  const Precision precision = weights.weight.size(0) == 1 ? Precision::fp32 : compute.precision;
-  if (compute.kernels != Kernels::tuned || !fits_kernels(states, weights) ||
-      (precision == Precision::bf16 && !cpu::has_bf16_kernels())) {
-    return linear(states, weights, precision);
-  }
-  variable_list operands = {states.contiguous(), weights.weight.contiguous()};
-  if (weights.bias.defined()) operands.push_back(weights.bias.contiguous());
-  return TunedReadout::apply(at::TensorList(operands), precision);
-}
-
-at::Tensor cross_entropy(const at::Tensor& logits, const at::Tensor& targets, Kernels kernels) {
-  if (kernels == Kernels::tuned && fits_kernels(logits, targets)) {
-    return TunedCrossEntropy::apply(logits.contiguous(), targets.contiguous());
-  }
-  return -logits.log_softmax(-1).gather(-1, targets.unsqueeze(-1)).squeeze(-1);
+BackEnd cpu_readout_back_end() {
+  return {.read_out = {supports_read_out, tuned_read_out},
+          .cross_entropy = {supports_cross_entropy, tuned_cross_entropy}};
 }
 
 }  // namespace abrupt::ops

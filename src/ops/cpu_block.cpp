@@ -1,11 +1,10 @@
 #include <algorithm>
 
+#include "ops/back_end.hpp"
 #include "ops/cpu/batch.hpp"
 #include "ops/cpu/instruction_sets.hpp"
 #include "ops/cpu_tensors.hpp"
-#include "ops/cuda/block.hpp"
 #include "ops/custom_backward.hpp"
-#include "ops/tuned.hpp"
 
 namespace abrupt::ops {
 namespace {
@@ -61,7 +60,7 @@ bool block_fits_kernels(const at::Tensor& input, const variable_list& tensors, c
 }
 
 /// What the backward pass must know besides the operands.
-struct Call {
+struct SavedCall {
   cpu::Block block;
   cpu::Plan plan;
   at::Tensor turns;  ///< owns those of `block`
@@ -70,7 +69,7 @@ struct Call {
 struct TunedBlock : torch::autograd::Function<TunedBlock> {
   /// `operands` are the input, then those of `tensors` that are defined.
   static at::Tensor forward(AutogradContext* context, at::TensorList operands, const variable_list* tensors,
-                            const Call* call) {
+                            const SavedCall* call) {
     const at::Tensor& input = operands.front();
     const auto output = pooled_tensor(input.sizes());
     const auto saved = pooled_tensor({cpu::saved_size(call->block, call->plan, input.size(0))});
@@ -87,7 +86,7 @@ struct TunedBlock : torch::autograd::Function<TunedBlock> {
     refuse_second_derivative();
     const variable_list kept = context->get_saved_variables();
     const at::Tensor &input = kept[2 * cpu::part_count], &saved = kept.back();
-    auto call = recall<Call>(context->saved_data);
+    auto call = recall<SavedCall>(context->saved_data);
     call.block.weights = block_data(kept);
 
     variable_list gradients = {pooled_tensor(input.sizes())};
@@ -106,8 +105,8 @@ struct TunedBlock : torch::autograd::Function<TunedBlock> {
   }
 };
 
-Call plan_call(const at::Tensor& input, const variable_list& tensors, const BlockForm& form, Precision precision) {
-  Call call = {{form, input.size(1), block_data(tensors), precision == Precision::bf16, {}}, {}, {}};
+SavedCall plan_call(const at::Tensor& input, const variable_list& tensors, const BlockForm& form, Precision precision) {
+  SavedCall call = {{form, input.size(1), block_data(tensors), precision == Precision::bf16, {}}, {}, {}};
   call.plan = cpu::plan_batch(call.block, input.size(0));
   if (form.position_encoding == PositionEncoding::rotary) {
     call.turns = rotary_turns(input.size(1), call.block.head_width(), form, c10::kCPU);
@@ -116,28 +115,25 @@ Call plan_call(const at::Tensor& input, const variable_list& tensors, const Bloc
   return call;
 }
 
-bool has_tuned_block(const Compute& compute) {
-  return compute.kernels == Kernels::tuned && compute.device.is_cpu() &&
-         (compute.precision == Precision::fp32 || cpu::has_bf16_kernels());
+std::optional<std::string> tuned_kernels(const BlockForm& form, const Compute& compute) {
+  [[maybe_unused]] const auto& [heads, norm, norm_place, norm_epsilon, activation, causal, key_heads, gated_mlp,
+                                position_encoding, rotary_base] = form;
+  const bool serves = compute.kernels == Kernels::tuned && compute.device.is_cpu() &&
+                      (compute.precision == Precision::fp32 || cpu::has_bf16_kernels());
+  return serves ? std::optional<std::string>(cpu::kernels().name) : std::nullopt;
 }
 
-}  // namespace
-
-// The code for GPUs joins `tuned` only once it has passed its tests on one.
-bool has_gpu_block(const Compute& compute) { return compute.kernels == Kernels::fused; }
-
-std::string block_kernels(const BlockForm& /*form*/, const Compute& compute) {
-  if (has_gpu_block(compute)) return "fused";
-  return has_tuned_block(compute) ? cpu::kernels().name : "reference";
+bool supports_block(const BlockCall& call) {
+  const auto& [input, weights, form, compute, mask, tap, taps_norms] = call;
+  [[maybe_unused]] const auto& [query, key, value, attention_output, attention_norm, mlp_input, mlp_output, mlp_norm,
+                                mlp_gate] = weights;
+  return tuned_kernels(form, compute) && !mask.defined() && !tap && block_fits_kernels(input, flatten(weights), form);
 }
 
-at::Tensor block(const at::Tensor& input, const BlockWeights& weights, const BlockForm& form, const Compute& compute) {
-  if (has_gpu_block(compute)) return cuda::block(input, weights, form, compute.precision);
-  if (!has_tuned_block(compute)) return block(input, weights, form, compute.precision);
-  const variable_list tensors = flatten(weights);
-  if (!block_fits_kernels(input, tensors, form)) return block(input, weights, form, compute.precision);
-
-  const Call call = plan_call(input, tensors, form, compute.precision);
+at::Tensor tuned_block(const BlockCall& asked) {
+  const at::Tensor& input = asked.input;
+  const variable_list tensors = flatten(asked.weights);
+  const SavedCall call = plan_call(input, tensors, asked.form, asked.compute.precision);
   variable_list operands = {input.contiguous()};
   std::ranges::copy_if(tensors, std::back_inserter(operands), &at::Tensor::defined);
   if (at::GradMode::is_enabled() && std::ranges::any_of(operands, &at::Tensor::requires_grad)) {
@@ -147,5 +143,9 @@ at::Tensor block(const at::Tensor& input, const BlockWeights& weights, const Blo
   cpu::forward(call.block, call.plan, as_rows(operands.front()), as_rows(output), nullptr);
   return output;
 }
+
+}  // namespace
+
+BackEnd cpu_block_back_end() { return {.block_kernels = tuned_kernels, .block = {supports_block, tuned_block}}; }
 
 }  // namespace abrupt::ops

@@ -1,0 +1,71 @@
+#pragma once
+
+#include <ATen/core/Tensor.h>
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "abrupt/model/architecture.hpp"
+#include "abrupt/model/options.hpp"
+
+namespace abrupt {
+
+/// An architecture with its weights. Copies share their weights, as tensors do; `clone` makes weights of its own.
+class Model {
+ public:
+  /// The built-in transformer. Its weights are all zero, until `initialize` or the caller fills them.
+  Model(ModelOptions options, Dimensions dimensions, Compute compute = {});
+
+  /// The same for any architecture.
+  static Model of(std::shared_ptr<const Architecture> architecture, Dimensions dimensions, Compute compute = {});
+
+  /// Draws first weights. Each parameter has a stream of its own, by name, so other parameters do not change it.
+  void initialize(uint64_t seed);
+
+  /// From inputs on any device to outputs [batch, position, output] on the model's.
+  at::Tensor forward(const Inputs& inputs, const Hooks& hooks = {}) const;
+
+  /// The hook points that match `pattern`, in the order in which they run. Matching nothing is an error.
+  std::vector<std::string> hook_names(const std::string& pattern = "*") const;
+
+  const std::vector<Parameter>& parameters() const { return parameters_; }
+  const Parameter& parameter(const std::string& name) const;
+
+  /// The parameters' own tensors, not copies.
+  Weights weights() const;
+
+  /// The model at other weights, some or all. It computes with those very tensors, so gradients flow into them. For
+  /// fp64 give all of them, and for that or a second derivative ask for the `reference` kernels.
+  Model with_weights(const Weights& weights, Compute compute) const;
+  Model with_weights(const Weights& weights) const { return with_weights(weights, compute_); }
+
+  /// A copy with fp32 weights of its own that need no gradients, which computes as `compute` says.
+  Model clone(Compute compute) const;
+  Model clone() const { return clone(compute_); }
+
+  const Architecture& architecture() const { return *architecture_; }
+  const Dimensions& dimensions() const { return dimensions_; }
+  const Compute& compute() const { return compute_; }
+
+  /// Whether it is the built-in transformer. The next two refuse any other model.
+  bool is_transformer() const;
+  /// With the preset applied, and `mlp_width` and `positions` filled in.
+  const ModelOptions& options() const;
+  /// Each token's embedding, [vocabulary, width]: `embed.weight`, or what `value_embed.weight` makes of its value.
+  at::Tensor token_embeddings() const;
+
+ private:
+  Model() = default;
+
+  std::shared_ptr<const Architecture> architecture_;
+  Dimensions dimensions_;
+  Compute compute_;
+  std::vector<Parameter> parameters_;
+  Weights tensors_;  // those of the parameters, and the buffers
+};
+
+/// Another name for `Model`, which reads well where that is made from `ModelOptions`.
+using Transformer = Model;
+
+}  // namespace abrupt

@@ -1,0 +1,35 @@
+#pragma once
+
+#include "abrupt/model/architecture.hpp"
+#include "abrupt/model/options.hpp"
+
+namespace abrupt {
+
+/// BERT, GPT-2, LLaMA and all between.
+class TransformerArchitecture : public Architecture {
+ public:
+  /// Refuses options that a config could not hold.
+  TransformerArchitecture(ModelOptions options, Dimensions dimensions);
+
+  std::vector<PlannedParameter> parameters() const override;
+  at::Tensor forward(const Weights& weights, const Inputs& inputs, const ActiveHooks& hook,
+                     const Compute& compute) const override;
+  void initialize(const Parameter& parameter, uint64_t seed) const override;
+  Weights buffers() const override;
+  std::vector<std::string> hook_points() const override;
+  std::vector<std::string> detailed_hook_points() const override;
+  std::vector<std::string> state_points() const override;
+  std::vector<std::string> patch_points() const override;
+  bool is_causal() const override { return options_.block.causal; }
+
+  const ModelOptions& options() const { return options_; }
+
+  /// [vocabulary, width]; undefined if the model reads no tokens.
+  at::Tensor token_table(const Weights& weights) const;
+
+ private:
+  ModelOptions options_;
+  Dimensions dimensions_;
+};
+
+}  // namespace abrupt

@@ -1,0 +1,79 @@
+#include "ops/back_end.hpp"
+
+#include <c10/core/DeviceGuard.h>
+
+#include <map>
+#include <vector>
+
+#include "ops/cpu_tensors.hpp"
+#include "ops/cuda/block.hpp"
+#include "ops/cuda/tensors.hpp"
+
+// The code for GPUs. It joins `tuned` only once it has passed its tests on one, so it is asked for by `fused`.
+
+namespace abrupt::ops {
+namespace {
+
+std::optional<std::string> fused_kernels(const BlockForm& form, const Compute& compute) {
+  [[maybe_unused]] const auto& [heads, norm, norm_place, norm_epsilon, activation, causal, key_heads, gated_mlp,
+                                position_encoding, rotary_base] = form;
+  return compute.kernels == Kernels::fused ? std::optional<std::string>("fused") : std::nullopt;
+}
+
+bool supports_fused_block(const BlockCall& call) {
+  const auto& [input, weights, form, compute, mask, tap, taps_norms] = call;
+  [[maybe_unused]] const auto& [query, key, value, attention_output, attention_norm, mlp_input, mlp_output, mlp_norm,
+                                mlp_gate] = weights;
+  return fused_kernels(form, compute) && !mask.defined() && !tap;
+}
+
+at::Tensor fused_block(const BlockCall& call) {
+  return cuda::block(call.input, call.weights, call.form, call.compute.precision);
+}
+
+bool supports_gpu_unit_rms(const UnitRmsCall& call) {
+  constexpr int64_t longest = 1 << 17;  // the kernel gives a row to one multiprocessor
+  const auto& [values, kernels] = call;
+  return kernels == Kernels::fused && cuda::is_gpu_fp32(values) && values.numel() > 0 && values.size(-1) <= longest &&
+         needs_no_gradient(values);
+}
+
+at::Tensor gpu_unit_rms(const UnitRmsCall& call) {
+  at::Tensor output = call.values.new_empty(call.values.sizes());
+  if constexpr (cuda::built) {
+    const c10::DeviceGuard on_device(output.device());
+    const cuda::Rows rows = cuda::rows_of(output, at::kFloat);
+    cuda::to_unit_rms(rows.count, rows.width, floats(call.values.contiguous()), floats(output));
+  }
+  return output;
+}
+
+bool supports_gpu_adam(const AdamCall& call) {
+  const auto& [parameters, step, kernels] = call;
+  [[maybe_unused]] const auto& [learning_rate, beta1, beta2, epsilon, count] = step;
+  return kernels == Kernels::fused && cuda::is_gpu_fp32(parameters.front().weight) && is_dense_fp32(parameters.front());
+}
+
+void gpu_adam(const AdamCall& call) {
+  std::map<c10::DeviceIndex, std::vector<AdamArrays>> by_device;
+  for (const AdamTensors& tensors : call.parameters) {
+    by_device[tensors.weight.device().index()].push_back(arrays_to_update(tensors));
+  }
+  if constexpr (cuda::built) {
+    for (const auto& [index, arrays] : by_device) {
+      const c10::DeviceGuard on_device(c10::Device(call.parameters.front().weight.device().type(), index));
+      cuda::adam(arrays, rates_of(call.step));
+    }
+  }
+}
+
+}  // namespace
+
+BackEnd gpu_back_end() {
+  return {.block_kernels = fused_kernels,
+          .block = {supports_fused_block, fused_block},
+          .rows_to_unit_rms = {supports_gpu_unit_rms, gpu_unit_rms},
+          .adam = {supports_gpu_adam, gpu_adam}};
+}
+
+}  // namespace abrupt::ops

@@ -1,0 +1,73 @@
+#include "abrupt/run/evaluate_checkpoint.hpp"
+
+#include <ATen/TensorOperators.h>
+
+#include "abrupt/model/inference.hpp"
+#include "core/device.hpp"
+#include "io/safetensors.hpp"
+#include "run/layout.hpp"
+#include "run/machine.hpp"
+#include "run/measuring.hpp"
+#include "tasks/answers.hpp"
+
+namespace abrupt {
+namespace {
+
+NamedTensors tensors_of(const Batch& batch) {
+  NamedTensors tensors = {{"tokens", batch.tokens},
+                          {"features", batch.features},
+                          {"attention_mask", batch.attention_mask},
+                          {"targets", batch.targets},
+                          {"weights", batch.weights}};
+  std::erase_if(tensors, [](const auto& entry) { return !entry.second.defined(); });
+  return tensors;
+}
+
+NamedTensors tensors_of(const Answers& answers, const Batch& batch) {
+  const at::Tensor losses = answers.losses.cpu();
+  NamedTensors tensors = {
+      {"predictions", answers.predictions},
+      {"target_losses", losses},
+      {"losses", batch.weights.defined() ? (losses * batch.weights).sum(1) / batch.weights.sum(1) : losses.mean(1)}};
+  if (answers.decoded.defined()) tensors["decoded"] = answers.decoded;
+  return tensors;
+}
+
+}  // namespace
+
+Json evaluate_checkpoint(const Run& run, const EvalOptions& options, const Warn& warn) {
+  if (options.out.empty() && (options.logits || !options.record.empty()))
+    throw InputError("activations and logits need a file to go to");
+  if (!options.out.empty()) run_folder::protect(options.out);
+  const Experiment experiment = measuring_experiment(run, options.overrides);
+  const ComputeScope threads(measuring_threads(experiment));
+  const int64_t step = options.step ? *options.step : run.last_checkpoint();
+  const Model model = run.model_at(step, measuring_compute(run, experiment, options.overrides, warn));
+  const History history = history_of(run);
+  const Interventions interventions =
+      options.interventions.value_or(segment_to(history, step).experiment.train.interventions);
+  const Batch data = evaluation_data(experiment, options.split);
+
+  // Means are those of the run's own held-out data, whatever is being measured, unless that has another length.
+  const Inputs inputs = data.inputs(), sample = interventions.empty() ? inputs : run.held_out().inputs();
+  const Hooks hooks = to_hooks(interventions, model, sample.length() == inputs.length() ? sample : inputs);
+  const Answers answers = answer(model, data, hooks);
+
+  if (!options.out.empty()) {
+    NamedTensors tensors = tensors_of(data);
+    tensors.merge(tensors_of(answers, data));
+    if (!options.record.empty()) tensors.merge(record(model, inputs, options.record, hooks));
+    if (options.logits) tensors["logits"] = predict(model, inputs, hooks);
+    write_safetensors(options.out, tensors);
+  }
+  Json row = {{"step", step}};
+  row.update(summarize(answers, data));
+  return row;
+}
+
+void write_batch(const Batch& batch, const std::filesystem::path& file) {
+  run_folder::protect(file);
+  write_safetensors(file, tensors_of(batch));
+}
+
+}  // namespace abrupt

@@ -1,0 +1,45 @@
+#include "run/measuring.hpp"
+
+#include <algorithm>
+#include <array>
+
+#include "abrupt/run/subject.hpp"
+#include "core/device.hpp"
+#include "experiment/parts.hpp"
+#include "run/machine.hpp"
+
+namespace abrupt {
+
+Experiment measuring_experiment(const Run& run, const Overrides& overrides) {
+  for (const std::string& change : overrides) {
+    const auto is_about = [&](const char* start) { return change.starts_with(start); };
+    if (std::ranges::none_of(
+            std::array{"task.", "task=", "train.eval_size=", "device=", "precision=", "kernels=", "threads="},
+            is_about)) {
+      throw InputError("cannot set ", change,
+                       ": a measurement takes task.KEY, train.eval_size, device, precision, kernels and threads");
+    }
+  }
+  Experiment trained = run.experiment();
+  if (overrides.empty()) return trained;
+  Experiment experiment = parse_experiment(to_json(trained), overrides, run.registry());
+  if (const std::string misfit = task_misfit(trained, experiment); !misfit.empty())
+    throw InputError("that task ", misfit);
+  return experiment;
+}
+
+Compute measuring_compute(const Run& run, const Experiment& experiment, const Overrides& overrides, const Warn& warn) {
+  const auto sets_device = [](const std::string& change) { return change.starts_with("device="); };
+  return compute_of(experiment, std::ranges::any_of(overrides, sets_device) ? find_device(experiment.device)
+                                                                            : recorded_device(run, warn));
+}
+
+Experiment Subject::experiment() const { return measuring_experiment(run, overrides); }
+
+Batch Subject::data(std::optional<int64_t> size) const {
+  Experiment changed = experiment();
+  changed.train.eval_size = size.value_or(changed.train.eval_size);
+  return evaluation_data(changed, split);
+}
+
+}  // namespace abrupt

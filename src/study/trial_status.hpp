@@ -1,0 +1,23 @@
+#pragma once
+
+#include "abrupt/core/json.hpp"
+
+namespace abrupt {
+
+/// How a run of a study stands: the first four are those of `RunStatus`, in its order.
+enum class TrialStatus { running, finished, interrupted, diverged, waiting, crashed, damaged };
+
+NLOHMANN_JSON_SERIALIZE_ENUM(TrialStatus, {{TrialStatus::running, "running"},
+                                           {TrialStatus::finished, "finished"},
+                                           {TrialStatus::interrupted, "interrupted"},
+                                           {TrialStatus::diverged, "diverged"},
+                                           {TrialStatus::waiting, "waiting"},
+                                           {TrialStatus::crashed, "crashed"},
+                                           {TrialStatus::damaged, "damaged"}})
+
+/// Whether a run with this status needs no more training.
+inline bool is_settled(TrialStatus status) {
+  return status == TrialStatus::finished || status == TrialStatus::diverged;
+}
+
+}  // namespace abrupt

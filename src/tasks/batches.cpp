@@ -1,0 +1,37 @@
+#include "tasks/batches.hpp"
+
+#include "model/slices.hpp"
+
+namespace abrupt {
+
+Batch map_tensors(Batch batch, const std::function<at::Tensor(const at::Tensor&)>& change) {
+  for (at::Tensor* tensor : {&batch.tokens, &batch.targets, &batch.weights, &batch.features, &batch.attention_mask}) {
+    if (tensor->defined()) *tensor = change(*tensor);
+  }
+  for (auto& [group, members] : batch.groups) members = change(members);
+  batch.counts.clear();
+  return batch;
+}
+
+Batch sequences(const Batch& batch, int64_t begin, int64_t end) {
+  return map_tensors(batch, [&](const at::Tensor& tensor) { return tensor.slice(0, begin, end); });
+}
+
+std::vector<Batch> batch_slices(const Model& model, const Batch& batch) {
+  const int64_t size = slice_size(model, batch.targets.size(1));
+  std::vector<Batch> parts;
+  for (int64_t first = 0; first < batch.targets.size(0); first += size)
+    parts.push_back(sequences(batch, first, first + size));
+  return parts;
+}
+
+double weight_of(const Batch& batch) {
+  if (!batch.weights.defined()) return static_cast<double>(batch.targets.numel());
+  return batch.weights.sum(at::kDouble).item<double>();
+}
+
+int64_t question_length(const Batch& batch) {
+  return batch.targets.size(1) == 2 * (batch.prompt_length - 1) ? batch.prompt_length - 1 : 0;
+}
+
+}  // namespace abrupt

@@ -1,0 +1,13 @@
+#pragma once
+
+#include "abrupt/tasks/task.hpp"
+
+namespace abrupt {
+
+/// `Task::relations` as it is by default.
+Relations sequence_relations(const Batch& batch);
+
+/// Adds a relation for each of the batch's groups: that the key is a member.
+void add_groups(Relations& relations, const Batch& batch);
+
+}  // namespace abrupt
