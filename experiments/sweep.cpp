@@ -88,8 +88,9 @@ Status run(const TrainSweep& arguments, const Context& context) {
   const auto crashed = std::ranges::count_if(study.runs, [](const Json& row) { return row.contains("error"); });
   if (crashed == 0 || !speaks) return success;
   const Json& first = *std::ranges::find_if(study.runs, [](const Json& row) { return row.contains("error"); });
-  throw Error(crashed, " of ", study.runs.size(), " runs failed; repeat the command to try them again. ",
-              brief(first["run"]), ": ", brief(first["error"]));
+  throw Error(crashed, " of ", study.runs.size(), " runs failed; ",
+              first["status"] == "damaged" ? "move each damaged run out of the study and " : "",
+              "repeat the command to try them again. ", brief(first["run"]), ": ", brief(first["error"]));
 }
 
 }  // namespace abrupt::command
