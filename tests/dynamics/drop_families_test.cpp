@@ -28,6 +28,7 @@ struct Family {
   std::string name;
   Shape (*draw)(Random&);
   bool is_relative = false;  ///< the noise always scales with the loss
+  double noise = 0.05;       ///< at most
 };
 
 void PrintTo(const Family& family, std::ostream* out) { *out << family.name; }
@@ -82,6 +83,51 @@ Shape long_tail(Random& random) {
   return {loss, {middle + width}};
 }
 
+/// Two falls with a shelf between them that is far shorter than the plateau.
+Shape close_stages(Random& random) {
+  const double first = between(random, 0.4, 0.6), gap = first * between(random, 0.15, 0.35),
+               share = between(random, 0.35, 0.65);
+  return {[=](double time) {
+            return 0.1 + 2 * share * falling(time, first, gap / 16) +
+                   2 * (1 - share) * falling(time, first + gap, gap / 16);
+          },
+          {first, first + gap}};
+}
+
+/// A plateau from the first step, and training that goes on long after it ends.
+Shape early(Random& random) {
+  const double middle = between(random, 0.05, 0.2), width = middle * between(random, 0.02, 0.12);
+  return {[=](double time) { return 0.1 + 2 * falling(time, middle, width); }, {middle}};
+}
+
+/// A language model's power law, with the bump that induction heads leave on it.
+Shape induction(Random& random) {
+  const double middle = between(random, 0.1, 0.3), width = middle * between(random, 0.03, 0.08),
+               height = between(random, 0.4, 0.8), power = between(random, 0.3, 0.6);
+  return {[=](double time) {
+            return 2.5 + 8 * std::pow(1 + 20 * time / middle, -power) + height * falling(time, middle, width);
+          },
+          {middle}};
+}
+
+/// A held-out loss that rises and then falls back to where it began, because the model has died.
+Shape collapse(Random& random) {
+  const double middle = between(random, 0.2, 0.8), rise = between(random, 0.2, 3),
+               delay = middle * between(random, 0.05, 0.3);
+  return {[=](double time) { return 1 - rise * std::expm1(-time / delay) * falling(time, middle, 0.002); }};
+}
+
+Shape creep(Random& random) {
+  const double start = between(random, 0.1, 0.5);
+  return {[=](double time) { return 2 - std::max(0.0, time - start); }};
+}
+
+/// A step of a few percent, as a cut in the learning rate makes, in a run that has stopped learning.
+Shape small_step(Random& random) {
+  const double middle = between(random, 0.2, 0.8), height = between(random, 0.01, 0.04);
+  return {[=](double time) { return 1 + first_fall(time) / 10 + height * falling(time, middle, 0.002); }};
+}
+
 Shape flat(Random&) {
   return {[](double) { return 1.0; }};
 }
@@ -128,18 +174,18 @@ std::vector<int64_t> draw_steps(Random& random) {
   return steps;
 }
 
-/// With noise of up to 5%: none, additive, multiplicative, heavy-tailed or autocorrelated. At any scale.
-Curve observe(const Shape& shape, bool is_relative, Random& random) {
+/// With no noise, or noise that is additive, multiplicative, heavy-tailed or autocorrelated. At any scale.
+Curve observe(const Shape& shape, const Family& family, Random& random) {
   Curve curve{"loss", draw_steps(random), {}};
   const int64_t kind = random.below(5);
-  const double size = kind == 0 ? 0 : between(random, 0.002, 0.05), memory = kind == 4 ? 0.9 : 0;
+  const double size = kind == 0 ? 0 : family.noise * between(random, 0.04, 1), memory = kind == 4 ? 0.9 : 0;
   const double scale = std::pow(10, between(random, -9, 9));
   double state = random.normal();
   for (const int64_t step : curve.steps) {
     state = memory * state + std::sqrt(1 - memory * memory) * random.normal();
     const double noise = size * (kind == 3 ? std::tan(std::numbers::pi * (random.uniform() - 0.5)) / 2 : state);
     const double loss = shape.loss(static_cast<double>(step) / last_step);
-    curve.values.push_back(scale * (is_relative || kind == 2 ? loss * (1 + noise) : loss + noise));
+    curve.values.push_back(scale * (family.is_relative || kind == 2 ? loss * (1 + noise) : loss + noise));
   }
   return curve;
 }
@@ -153,7 +199,7 @@ TEST_P(DropFamily, GetsItsPlantedAnswerForNineteenCurvesInTwenty) {
   for (int index = 0; index < curves; ++index) {
     Random random(GTEST_FLAG_GET(random_seed), family.name, index);
     const Shape shape = family.draw(random);
-    const auto drops = find_drops(observe(shape, family.is_relative, random));
+    const auto drops = find_drops(observe(shape, family, random));
     const auto is_near = [](const Drop& drop, double time) { return std::abs(drop.step / last_step - time) < 0.04; };
     missed += drops.size() < shape.drops.size();
     invented += drops.size() > shape.drops.size();
@@ -169,9 +215,11 @@ INSTANTIATE_TEST_SUITE_P(, DropFamily,
                          testing::Values(Family{"single", single}, Family{"staircase", staircase},
                                          Family{"second_in_logarithm", second_in_logarithm, true},
                                          Family{"grokking", grokking}, Family{"under_way", under_way},
-                                         Family{"long_tail", long_tail, true}, Family{"flat", flat},
-                                         Family{"decay", decay}, Family{"warm_up", warm_up}, Family{"spike", spike},
-                                         Family{"dip", dip}),
+                                         Family{"long_tail", long_tail, true}, Family{"close_stages", close_stages},
+                                         Family{"early", early}, Family{"induction", induction, true, 0.005},
+                                         Family{"collapse", collapse}, Family{"creep", creep},
+                                         Family{"small_step", small_step}, Family{"flat", flat}, Family{"decay", decay},
+                                         Family{"warm_up", warm_up}, Family{"spike", spike}, Family{"dip", dip}),
                          testing::PrintToStringParamName());
 
 }  // namespace

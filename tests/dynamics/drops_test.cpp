@@ -3,6 +3,7 @@
 #include <gtest/gtest.h>
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <cstdint>
 #include <utility>
@@ -31,7 +32,7 @@ Curve sampled(int64_t last, int64_t every, Function function) {
   return curve;
 }
 
-double falling(double step, double middle, double width) { return 1 / (1 + std::exp((step - middle) / width)); }
+double logistic(double step, double middle, double width) { return 1 / (1 + std::exp((step - middle) / width)); }
 
 TEST(Drops, ADropBetweenTwoRowsIsDescribedExactly) {
   const auto drops = find_drops(rows({9, 1, 1, 1, 1, 1, 0.25, 0.25, 0.25}));
@@ -56,7 +57,7 @@ TEST(Drops, AnAccuracyJumpsUpAndNotDown) {
 TEST(Drops, ScaleOffsetAndFirstStepDoNotMoveADrop) {
   for (const double scale : {1e-9, 1.0, 1e9}) {
     for (const double offset : {-100.0, 0.0, 100.0}) {
-      Curve curve = sampled(1000, 5, [&](double step) { return scale * (offset + falling(step, 600, 20)); });
+      Curve curve = sampled(1000, 5, [&](double step) { return scale * (offset + logistic(step, 600, 20)); });
       for (int64_t& step : curve.steps) step += 1'000'000;
       const auto drops = find_drops(curve);
       ASSERT_EQ(drops.size(), 1);
@@ -81,7 +82,7 @@ TEST(Drops, ThePapersCurveHasOneDespiteItsSpikes) {
 
 TEST(Drops, AHugeFirstLossDoesNotHideOne) {
   for (const double first : {1.0, 1e3, 1e9}) {
-    const auto loss = [&](double step) { return step == 0 ? first : 0.02 + 0.015 * falling(step, 600, 60); };
+    const auto loss = [&](double step) { return step == 0 ? first : 0.02 + 0.015 * logistic(step, 600, 60); };
     const auto drops = find_drops(sampled(2000, 20, loss));
     ASSERT_EQ(drops.size(), 1);
     EXPECT_NEAR(drops[0].step, 600, 20);
@@ -91,7 +92,7 @@ TEST(Drops, AHugeFirstLossDoesNotHideOne) {
 TEST(Drops, AMillionRowsShowADropSmallerThanTheirNoise) {
   Random random(0, "noise");
   const auto drops =
-      find_drops(sampled(1'000'000, 1, [&](double step) { return falling(step, 4e5, 2e3) + 2 * random.normal(); }));
+      find_drops(sampled(1'000'000, 1, [&](double step) { return logistic(step, 4e5, 2e3) + 2 * random.normal(); }));
   ASSERT_EQ(drops.size(), 1);
   EXPECT_NEAR(drops[0].step, 4e5, 2e3);
 }
@@ -99,6 +100,131 @@ TEST(Drops, AMillionRowsShowADropSmallerThanTheirNoise) {
 TEST(Drops, OneLowLastRowIsNotYetADropButTwoAre) {
   EXPECT_TRUE(find_drops(rows({1, 1, 1, 1, 1, 1, 0})).empty());
   EXPECT_EQ(find_drops(rows({1, 1, 1, 1, 1, 1, 0.5, 0})).size(), 1);
+}
+
+/// A loss with none, one or two drops, or with a warm-up, that has settled at 0.1 long before step 4,000.
+Curve settled_curve(Random& random, double noise) {
+  const double middle = 300 + 700 * random.uniform(), width = middle * (0.01 + 0.09 * random.uniform());
+  const double first_fall = static_cast<double>(random.below(2));
+  const int64_t kind = random.below(4);
+  return sampled(4000, 5 + random.below(20), [&](double step) {
+    const std::array falls{std::exp(-5 * step / middle), std::exp(-std::pow(step / middle, 2)),
+                           logistic(step, middle, width), logistic(step, middle / 2, 10) + logistic(step, middle, 10)};
+    return 0.1 + first_fall * std::exp(-step / 20) + falls[kind] + noise * random.normal();
+  });
+}
+
+Curve with_tail(Curve curve, int64_t count, double noise, Random& random) {
+  for (const int64_t every = curve.steps[1]; count > 0; --count) {
+    curve.steps.push_back(curve.steps.back() + every);
+    curve.values.push_back(0.1 + noise * random.normal());
+  }
+  return curve;
+}
+
+TEST(Drops, AFlatTailOfAnyLengthChangesNothing) {
+  size_t found = 0;
+  for (int index = 0; index < 200; ++index) {
+    Random random(GTEST_FLAG_GET(random_seed), "flat tail", index);
+    const double noise = index % 2 == 0 ? 0 : 0.005;
+    const Curve curve = settled_curve(random, noise);
+    const std::vector<Drop> drops = find_drops(curve);
+    found += drops.size();
+    for (const int64_t count : {1 + random.below(100), random.below(3'000), random.below(30'000)}) {
+      SCOPED_TRACE(testing::Message() << "curve " << index << " and " << count << " more rows");
+      const std::vector<Drop> later = find_drops(with_tail(curve, count, noise, random));
+      ASSERT_EQ(later.size(), drops.size());
+      for (size_t drop = 0; drop < drops.size(); ++drop) {
+        // New noise is new evidence of the last level, and may move it by as much as one row's noise.
+        EXPECT_NEAR(later[drop].step, drops[drop].step, noise == 0 ? 0 : curve.steps[1]);
+        EXPECT_NEAR(later[drop].before, drops[drop].before, 1e-9 + noise);
+        EXPECT_NEAR(later[drop].after, drops[drop].after, 1e-9 + noise);
+      }
+    }
+  }
+  EXPECT_GT(found, 100);
+}
+
+TEST(Drops, OneInTheFirstHundredthOfARunIsFound) {
+  const auto drops = find_drops(sampled(100'000, 50, [](double step) { return 0.1 + 2 * logistic(step, 1000, 100); }));
+  ASSERT_EQ(drops.size(), 1);
+  EXPECT_NEAR(drops[0].step, 1000, 10);
+}
+
+TEST(Drops, ALossThatRoseMustEndBelowWhereItBegan) {
+  const auto ending_at = [](double last) {
+    return sampled(15'000, 100, [=](double step) { return step > 5000 ? last : 5.8 - 1.2 * std::exp(-step / 400); });
+  };
+  EXPECT_TRUE(find_drops(ending_at(4.6)).empty());
+  EXPECT_EQ(find_drops(ending_at(0.5)).size(), 1);
+}
+
+TEST(Drops, GrokkingIsFoundWhenTheLossComesDownItsHumpSlowly) {
+  const auto loss = [](double step) { return std::max(0.0, std::min(4.7 + step / 10, 24 - step / 250)); };
+  const auto drops = find_drops(sampled(20'000, 50, loss));
+  ASSERT_EQ(drops.size(), 1);
+  EXPECT_LT(drops[0].start, 4825);  // where the loss is back at 4.7
+  EXPECT_GT(drops[0].end, 4825);
+}
+
+TEST(Drops, GrokkingIsFoundAtLogarithmicSteps) {
+  Curve accuracy{"accuracy", {}, {}};
+  for (int row = 0; row <= 40; ++row) {
+    accuracy.steps.push_back(std::llround(std::pow(10, 1 + row / 8.0)));
+    accuracy.values.push_back(1 - 0.99 * logistic(row, 24, 0.5));
+  }
+  const auto drops = find_drops(accuracy, Direction::up);
+  ASSERT_EQ(drops.size(), 1);
+  EXPECT_NEAR(drops[0].step, 10'000, 500);
+}
+
+TEST(Drops, AStraightLineOverHalfTheRunIsNoneInAnyUnit) {
+  for (const double unit : {1.0, 100.0, 1000.0}) {
+    Random random(0, "creep");
+    const auto accuracy = [&](double step) {
+      return unit * (0.007 + 0.008 * std::max(0.0, step / 6000 - 1) + 0.0008 * random.normal());
+    };
+    EXPECT_TRUE(find_drops(sampled(12'000, 50, accuracy), Direction::up).empty()) << unit;
+  }
+}
+
+TEST(Drops, AStepOfAFewPercentIsNoneButOneOfATenthIs) {
+  for (const double share : {0.01, 0.05, 0.1}) {
+    const auto loss = [&](double step) { return step == 0 ? 3 : step < 600 ? 2 : 2 * (1 - share); };
+    const auto accuracy = [&](double step) { return step < 600 ? 0.01 : 0.01 + share; };
+    EXPECT_EQ(find_drops(sampled(1000, 10, loss)).size(), share == 0.1) << share;
+    EXPECT_EQ(find_drops(sampled(1000, 10, accuracy), Direction::up).size(), share == 0.1) << share;
+  }
+}
+
+TEST(Drops, TwoStagesShareTheLevelOfTheShelfBetweenThem) {
+  const auto drops =
+      find_drops(sampled(10'000, 20, [](double step) { return logistic(step, 4000, 50) + logistic(step, 4800, 50); }));
+  ASSERT_EQ(drops.size(), 2);
+  EXPECT_NEAR(drops[0].step, 4000, 20);
+  EXPECT_NEAR(drops[1].step, 4800, 20);
+  EXPECT_NEAR(drops[0].after, 1, 0.05);
+  EXPECT_NEAR(drops[1].before, 1, 0.05);
+}
+
+TEST(Drops, ABumpOnASteepSlopeIsOneButTheEndOfAScheduleIsNone) {
+  const auto power_law = [](double step) { return 2.5 + 8 / std::sqrt(1 + step / 50); };
+  const auto drops =
+      find_drops(sampled(10'000, 10, [&](double step) { return power_law(step) + 0.4 * logistic(step, 1000, 50); }));
+  ASSERT_EQ(drops.size(), 1);
+  EXPECT_NEAR(drops[0].step, 1000, 50);
+  const auto cooled = [&](double step) { return power_law(step) - 0.2 * std::max(0.0, step - 6000) / 4000; };
+  EXPECT_TRUE(find_drops(sampled(10'000, 10, cooled)).empty());
+}
+
+TEST(Drops, APlateauEndsInOneEvenIfTheFallIsSlow) {
+  const auto loss = [](double step) {
+    return step == 0 ? 1.3 : 0.07 + 0.152 * std::exp(-std::max(0.0, step - 1800) / 3500);
+  };
+  const auto drops = find_drops(sampled(16'000, 200, loss));
+  ASSERT_EQ(drops.size(), 1);
+  EXPECT_EQ(drops[0].start, 1800);
+  EXPECT_NEAR(drops[0].before, 0.222, 1e-9);
 }
 
 TEST(Drops, RoundingMakesNone) {
