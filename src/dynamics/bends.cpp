@@ -141,8 +141,10 @@ class Candidate {
     if (share >= 0.5 && trend_[0].level <= first_.level + height_ / 4 + trend_.scatter(bend_.corner)) {
       return shows(3.3, slows || relative_height() >= 0.75 ? 1.3 : 3.5, is_main ? main_deviations : minor_deviations);
     }
-    // A bump on a slope differs from the end of a learning rate's schedule in that the curve slows down again.
-    if (is_first_ && slows && share >= 0.2 && shows(1.3, 1.5, minor_deviations)) return true;
+    // A bump on a slope differs from the end of a learning rate's schedule in that the curve slows down again, and
+    // from one lucky row in that it takes several.
+    const bool is_bump = is_first_ && slows && share >= 0.2 && last_.row >= corner_.row + 2;
+    if (is_bump && shows(1.3, 1.5, minor_deviations)) return true;
     if (is_main && is_long) return shows(2.5, 0.7, main_deviations);
     // A stage looks like a waver in one fall, so the shorter its plateau, the flatter it has to be.
     return (is_long || amounts_to(0.2)) && shows(std::max(4.0, 0.8 / share), 2, minor_deviations);

@@ -217,6 +217,10 @@ TEST(Drops, ABumpOnASteepSlopeIsOneButTheEndOfAScheduleIsNone) {
   EXPECT_TRUE(find_drops(sampled(10'000, 10, cooled)).empty());
 }
 
+TEST(Drops, OneRowThatFallsALittleFasterIsNoBump) {
+  EXPECT_TRUE(find_drops(rows({9, 7, 5.5, 4.5, 4, 3.6, 3.2, 2.2, 2.1, 2, 1.9, 1.8, 1.7, 1.6})).empty());
+}
+
 TEST(Drops, APlateauEndsInOneEvenIfTheFallIsSlow) {
   const auto loss = [](double step) {
     return step == 0 ? 1.3 : 0.07 + 0.152 * std::exp(-std::max(0.0, step - 1800) / 3500);
