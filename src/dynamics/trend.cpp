@@ -187,6 +187,9 @@ double Trend::sway(size_t index, size_t lag) const {
 
 double Trend::noise(size_t first, size_t corner, size_t end) const {
   constexpr size_t sample = 64;  // knots on each side
+  // A tail that is exactly flat, like an accuracy of 1, says nothing of the noise before it.
+  size_t moving = size();
+  while (moving > 1 && knots_[moving - 2].median == back().median) --moving;
   // Both sides count, as a short plateau may be quiet by chance. But noise that scales with a loss dies with it.
   const auto typical = [&](size_t reach, const auto& distance) {
     std::vector<double> distances;
@@ -194,12 +197,12 @@ double Trend::noise(size_t first, size_t corner, size_t end) const {
       distances.push_back(distance(index));
     }
     const double before = median_of(distances);
-    for (size_t index = end + 1 + reach; index + reach < std::min(size(), end + sample); ++index) {
+    for (size_t index = end + 1 + reach; index + reach < std::min(moving, end + sample); ++index) {
       distances.push_back(distance(index));
     }
     return std::max(0.75 * before, median_of(distances));
   };
-  const size_t lag = std::clamp<size_t>(size() / 24, 1, 5);
+  const size_t lag = std::clamp<size_t>(moving / 24, 1, 5);
   const double jitter = typical(0, [&](size_t index) { return knots_[index].jitter; });
   const double wander = typical(0, [&](size_t index) { return knots_[index].wander; });
   // A sway far beyond the jitter is no noise, but the shape of another drop.
