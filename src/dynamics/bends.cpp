@@ -89,7 +89,7 @@ class Candidate {
   /// The first three rows of a run are little evidence of a plateau, unless most of the fall ends it.
   bool has_plateau() const {
     return corner_.row >= first_.row + 2 && wait_ >= corner_.time / 20 &&
-           (corner_.row > 2 || height_ >= total_ * 2 / 3);
+           (corner_.row > 2 || corner_.level - settled() >= total_ * 2 / 3);
   }
 
   bool is_large() const {
@@ -125,12 +125,20 @@ class Candidate {
     return std::max(plain, (back - first_.time) / (trend_.time_under((best + settled()) / 2) - back));
   }
 
+  /// Whether the corner stands this many deviations of noise above the bend's chord. Chance seldom halves a loss and
+  /// makes most of its fall, so that needs fewer. It often makes a few quiet rows and a small step, which need more.
+  bool is_clear(double deviations) const {
+    const bool dominates = relative_height() >= 0.5 && height_ >= 0.6 * total_;
+    const double evidence = static_cast<double>(corner_.row - first_.row) * relative_height();
+    return depth(trend_, bend_) >= (dominates ? 3 : deviations * (1 + 0.4 / (evidence * evidence))) * noise();
+  }
+
   /// Each kind of drop has its look-alike, and so asks for a shape of its own.
   bool is_sudden() const {
     const double speed = height_ / 2 / (trend_.time_under(middle()) - corner_.time);
     const auto shows = [&](double speedup, double least_abruptness, double deviations) {
       return speed >= speedup * (first_.level - corner_.level) / wait_ && abruptness() >= least_abruptness &&
-             depth(trend_, bend_) >= deviations * noise();
+             is_clear(deviations);
     };
     const double share = wait_ / corner_.time;  // of the steps so far
     const bool is_main = height_ >= 0.3 * total_, is_long = share >= 1.0 / 3, slows = slows_down(trend_, bend_);
@@ -144,7 +152,7 @@ class Candidate {
     // A bump on a slope differs from the end of a learning rate's schedule in that the curve slows down again, and
     // from one lucky row in that it takes several.
     const bool is_bump = is_first_ && slows && share >= 0.2 && last_.row >= corner_.row + 2;
-    if (is_bump && shows(1.3, 1.5, minor_deviations)) return true;
+    if (is_bump && shows(1.3, 1.5, 6.5)) return true;
     if (is_main && is_long) return shows(2.5, 0.7, main_deviations);
     // A stage looks like a waver in one fall, so the shorter its plateau, the flatter it has to be.
     return (is_long || amounts_to(0.2)) && shows(std::max(4.0, 0.8 / share), 2, minor_deviations);

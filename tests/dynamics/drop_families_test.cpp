@@ -29,6 +29,7 @@ struct Family {
   Shape (*draw)(Random&);
   bool is_relative = false;  ///< the noise always scales with the loss
   double noise = 0.05;       ///< at most
+  double rows = 100;         ///< at least
 };
 
 void PrintTo(const Family& family, std::ostream* out) { *out << family.name; }
@@ -161,10 +162,11 @@ Shape dip(Random& random) {
 
 constexpr double last_step = 100'000;
 
-/// 100 to 2,000 steps: even, irregular, or logarithmic and then more of them.
-std::vector<int64_t> draw_steps(Random& random) {
+/// From `fewest` steps to twenty times as many: even, irregular, or logarithmic and then more of them.
+std::vector<int64_t> draw_steps(double fewest, Random& random) {
   const int64_t spacing = random.below(3);
-  const auto count = static_cast<int>((spacing == 2 ? 400 : 100) * std::pow(spacing == 2 ? 5 : 20, random.uniform()));
+  const auto count =
+      static_cast<int>(fewest * (spacing == 2 ? 4 : 1) * std::pow(spacing == 2 ? 5 : 20, random.uniform()));
   std::vector<int64_t> steps{0};
   for (int row = 1; row <= count; ++row) {
     const double share = (row - (spacing == 1 ? random.uniform() : 0)) / count;
@@ -176,7 +178,7 @@ std::vector<int64_t> draw_steps(Random& random) {
 
 /// With no noise, or noise that is additive, multiplicative, heavy-tailed or autocorrelated. At any scale.
 Curve observe(const Shape& shape, const Family& family, Random& random) {
-  Curve curve{"loss", draw_steps(random), {}};
+  Curve curve{"loss", draw_steps(family.rows, random), {}};
   const int64_t kind = random.below(5);
   const double size = kind == 0 ? 0 : family.noise * between(random, 0.04, 1), memory = kind == 4 ? 0.9 : 0;
   const double scale = std::pow(10, between(random, -9, 9));
@@ -219,7 +221,10 @@ INSTANTIATE_TEST_SUITE_P(, DropFamily,
                                          Family{"early", early}, Family{"induction", induction, true, 0.005},
                                          Family{"collapse", collapse}, Family{"creep", creep},
                                          Family{"small_step", small_step}, Family{"flat", flat}, Family{"decay", decay},
-                                         Family{"warm_up", warm_up}, Family{"spike", spike}, Family{"dip", dip}),
+                                         Family{"warm_up", warm_up}, Family{"spike", spike}, Family{"dip", dip},
+                                         Family{"short_single", single, false, 0.05, 40},
+                                         Family{"short_flat", flat, false, 0.05, 10},
+                                         Family{"short_decay", decay, false, 0.05, 10}),
                          testing::PrintToStringParamName());
 
 }  // namespace
