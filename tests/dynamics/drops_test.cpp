@@ -221,6 +221,22 @@ TEST(Drops, OneRowThatFallsALittleFasterIsNoBump) {
   EXPECT_TRUE(find_drops(rows({9, 7, 5.5, 4.5, 4, 3.6, 3.2, 2.2, 2.1, 2, 1.9, 1.8, 1.7, 1.6})).empty());
 }
 
+TEST(Drops, AFewQuietRowsAndASmallStepAreNoneButALargeStepIsOne) {
+  const auto stepping = [](double share) {
+    Curve curve = rows({3, 2, 1.6, 1.4, 1.3, 1.29, 1.27, 1.265, 1.25, 1.2, 1.19, 1.17, 1.165, 1.15, 1.145, 1.13});
+    for (size_t row = 8; row < curve.values.size(); ++row) curve.values[row] *= 1 - share;
+    return curve;
+  };
+  EXPECT_TRUE(find_drops(stepping(0.08)).empty());
+  EXPECT_EQ(find_drops(stepping(0.4)).size(), 1);
+}
+
+TEST(Drops, ThreeFlatRowsAtTheStartAreAPlateauIfMostOfTheFallFollowsThem) {
+  const auto drops = find_drops(rows({1, 1, 1, 0.75, 0.5, 0.42, 0.35, 0.3, 0.26, 0.23, 0.21, 0.2, 0.2, 0.2}));
+  ASSERT_EQ(drops.size(), 1);
+  EXPECT_EQ(drops[0].start, 20);
+}
+
 TEST(Drops, APlateauEndsInOneEvenIfTheFallIsSlow) {
   const auto loss = [](double step) {
     return step == 0 ? 1.3 : 0.07 + 0.152 * std::exp(-std::max(0.0, step - 1800) / 3500);
