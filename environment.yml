@@ -8,6 +8,7 @@ dependencies:
   - eigen
   - cli11
   - nlohmann_json
+  - libboost-headers
   - gtest
   - openmpi=5
   - plotly

@@ -13,6 +13,21 @@ FetchContent_Declare(Eigen3 GIT_REPOSITORY https://gitlab.com/libeigen/eigen GIT
                      FIND_PACKAGE_ARGS CONFIG)
 FetchContent_MakeAvailable(nlohmann_json CLI11 Eigen3)
 
+# Boost.Tokenizer splits CSV. It is headers only, and includes four more of Boost's small parts.
+add_library(abrupt_tokenizer INTERFACE)
+find_path(ABRUPT_BOOST_HEADERS boost/token_functions.hpp DOC "The folder that holds Boost's headers")
+if(ABRUPT_BOOST_HEADERS)
+  target_include_directories(abrupt_tokenizer SYSTEM INTERFACE ${ABRUPT_BOOST_HEADERS})
+else()
+  foreach(part tokenizer assert config throw_exception type_traits)
+    # include/ has no CMakeLists.txt, so the part is only downloaded.
+    FetchContent_Declare(abrupt_boost_${part} GIT_REPOSITORY https://github.com/boostorg/${part} GIT_TAG boost-1.91.0
+                         GIT_SHALLOW ON SOURCE_SUBDIR include)
+    FetchContent_MakeAvailable(abrupt_boost_${part})
+    target_include_directories(abrupt_tokenizer SYSTEM INTERFACE ${abrupt_boost_${part}_SOURCE_DIR}/include)
+  endforeach()
+endif()
+
 if(ABRUPT_BUILD_TESTS)
   set(INSTALL_GTEST OFF)
   FetchContent_Declare(GTest GIT_REPOSITORY https://github.com/google/googletest GIT_TAG v1.17.0 GIT_SHALLOW ON

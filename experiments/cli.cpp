@@ -242,20 +242,43 @@ class CommandLine {
   }
 
   void add_curve_tools() {
+    const auto add_log_options = [](CLI::App& sub, LogOptions& options, Direction& direction) {
+      sub.add_option("--metric", options.metric, "The key, column or tag of a log's curve (default: loss)")
+          ->type_name("NAME");
+      const auto read_direction = [&direction](const std::string& name) {
+        direction = name == "up" ? Direction::up : Direction::down;
+      };
+      sub.add_option_function<std::string>("--direction", read_direction,
+                                           "The way in which the metric improves (default: down)")
+          ->check(CLI::IsMember({"down", "up"}));
+      sub.add_option("--step-key", options.step_key, "The name of the step (default: a usual one)")->type_name("NAME");
+      sub.add_option("--run-key", options.run_key,
+                     "What tells runs apart, or none (default: run, run_name, run_id or seed)")
+          ->type_name("NAME,...");
+      const std::vector<std::string> names = {"auto", "discard", "append", "sort"};  // in the order of Restarts
+      const auto read_restarts = [&options, names](const std::string& name) {
+        options.restarts = static_cast<Restarts>(std::ranges::find(names, name) - names.begin());
+      };
+      sub.add_option_function<std::string>("--restarts", read_restarts,
+                                           "Where the step goes back: discard the abandoned rows, append the new ones, "
+                                           "or sort them all (default: auto)")
+          ->check(CLI::IsMember(names));
+    };
     {
       auto [sub, drops] =
-          add<Drops>("drops", "Find the sudden drops in any curve", "log.jsonl --metric accuracy --direction up");
-      sub.add_option("FILE", drops.file, "JSON Lines with `step` and the metric")->required();
-      sub.add_option("--metric", drops.metric, "The key of the curve (default: loss)")->type_name("NAME");
-      sub.add_option("--direction", drops.direction, "The way in which the metric improves (default: down)")
-          ->check(CLI::IsMember({"down", "up"}));
+          add<Drops>("drops", "Find the sudden drops in anyone's log", "metrics.csv --metric accuracy --direction up");
+      sub.add_option("FILE", drops.logs, "JSON Lines, CSV, trainer_state.json, printed text, or TensorBoard's events")
+          ->required();
+      add_log_options(sub, drops.options, drops.direction);
     }
     {
       auto [sub, report] =
-          add<Report>("report", "Write the HTML report of a run or a study, or compare several", "runs/*");
-      sub.add_option("PATH", report.runs, "Run folders, or study folders")->required();
-      sub.add_option("--out", report.out, "The file (default: PATH/report.html, or comparison.html for several)")
+          add<Report>("report", "Write the HTML report of a run, a study or a log, or compare several", "runs/*");
+      sub.add_option("PATH", report.runs, "Run folders, study folders, or logs")->required();
+      sub.add_option("--out", report.out,
+                     "The file (default: PATH/report.html, NAME.report.html beside a log, or comparison.html)")
           ->type_name("FILE");
+      add_log_options(sub, report.options, report.direction);
     }
   }
 

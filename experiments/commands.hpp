@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "abrupt/experiment/experiment.hpp"
+#include "abrupt/logs/logs.hpp"
 
 /// The subcommands. `cli.cpp` fills their arguments; each `run` returns the exit status.
 namespace abrupt::command {
@@ -82,9 +83,9 @@ struct Export {
 Status run(const Export& arguments, const Context& context);
 
 struct Drops {
-  std::string file;
-  std::string metric = "loss";
-  std::string direction = "down";
+  std::vector<std::filesystem::path> logs;
+  LogOptions options;
+  Direction direction = Direction::down;
 };
 Status run(const Drops& arguments, const Context& context);
 
@@ -108,6 +109,8 @@ Status run(const Complete& arguments, const Context& context);
 struct Report {
   std::vector<std::string> runs;
   std::string out;
+  LogOptions options;                     ///< for logs; a run's config says what to watch
+  Direction direction = Direction::down;  ///< the same
 };
 Status run(const Report& arguments, const Context& context);
 

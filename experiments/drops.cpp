@@ -1,56 +1,68 @@
+#include <algorithm>
+#include <cmath>
 #include <iostream>
 
-#include "abrupt/core/fields.hpp"
+#include "abrupt/dynamics/statistics.hpp"
+#include "abrupt/logs/logs.hpp"
 #include "commands.hpp"
 #include "console.hpp"
-#include "core/names.hpp"
-#include "io/json_files.hpp"
 #include "run/curves.hpp"
 
 namespace abrupt::command {
 namespace {
 
-/// Anyone's log. Rows without the metric, or with a null for it, are passed over. Rows may come in any order, and of
-/// two for one step the later counts, as in the log of a run that was restarted.
-Curve read_curve(const std::string& file, const std::string& metric) {
-  std::map<int64_t, double> by_step;
-  std::set<std::string> keys;
-  for_each_row(file, TornLine::ignore, [&](Json& row) {
-    if (by_step.empty() && keys.size() < 1000) {
-      for (const auto& entry : row.items()) keys.insert(entry.key());
-    }
-    if (row.value(metric, Json()).is_null()) return;
-    if (!row.contains("step")) throw InputError("the row has ", metric, " but no step");
-    int64_t step = 0;
-    double value = 0;
-    Fields fields(std::move(row));
-    fields.read("step", step, at_least(0));
-    fields.read(metric, value);
-    by_step[step] = value;
-  });
-  if (by_step.empty()) {
-    throw InputError(file, " has no value of ", metric,
-                     "; its keys are: ", listing(std::vector(keys.begin(), keys.end())));
-  }
-  Curve curve = {metric, {}, {}};
-  for (const auto& [step, value] : by_step) {
-    curve.steps.push_back(step);
-    curve.values.push_back(value);
-  }
-  return curve;
+/// How many runs dropped, and when. One that did not counts as having waited at least as long as it was logged.
+Json statistics_of(const std::vector<Wait>& waits) {
+  const Survival survival = kaplan_meier(waits);
+  const auto or_null = [](const std::optional<double>& step) { return step ? Json(*step) : Json(); };
+  return {{"runs", waits.size()},
+          {"dropped", std::ranges::count(waits, false, &Wait::censored)},
+          {"drop_step",
+           {{"median", or_null(survival.median)}, {"low", or_null(survival.low)}, {"high", or_null(survival.high)}}}};
+}
+
+std::string describe_statistics(const Json& statistics) {
+  const std::string count = detail::concat(statistics["dropped"], " of ", statistics["runs"], " runs have a drop.");
+  const Json& first = statistics["drop_step"];
+  if (first["median"].is_null()) return count;
+  const auto step = [&](const char* key) {
+    return first[key].is_null() ? "beyond the last" : std::to_string(std::llround(first[key].get<double>()));
+  };
+  return detail::concat(count, " The median first drop is at step ", step("median"), " (95% interval: ", step("low"),
+                        " to ", step("high"), ").");
 }
 
 }  // namespace
 
 Status run(const Drops& arguments, const Context& context) {
-  const Direction direction = arguments.direction == "up" ? Direction::up : Direction::down;
-  const std::vector<Drop> drops = find_drops(read_curve(arguments.file, arguments.metric), direction);
-  if (context.json) {
-    print_result({{"drops", to_json(drops)}}, context);
-    return success;
+  const std::vector<LoggedRun> logged = read_logs(arguments.logs, arguments.options, warn);
+  const bool several = logged.size() > 1;
+  Json result = {{"drops", Json::array()}};
+  std::string text;
+  std::vector<Wait> waits;
+  for (const auto& [name, curve] : logged) {
+    const std::vector<Drop> drops = find_drops(curve, arguments.direction);
+    const std::string label = several ? name + ": " : "";
+    for (const Drop& drop : drops) {
+      result["drops"].push_back(to_json(drop));
+      if (several) result["drops"].back()["run"] = name;
+      text += label + describe(drop) + '\n';
+    }
+    if (drops.empty()) text += label + "No drop was found in " + curve.metric + ".\n";
+    if (!several) break;
+    const Json first = drops.empty() ? Json() : Json(drops.front().step);
+    result["runs"].push_back({{"run", name}, {"last_step", curve.steps.back()}, {"drop_step", first}});
+    waits.push_back({static_cast<double>(drops.empty() ? curve.steps.back() : drops.front().step), drops.empty()});
   }
-  for (const Drop& drop : drops) std::cout << describe(drop) << '\n';
-  if (drops.empty()) std::cout << "No drop was found in " << arguments.metric << ".\n";
+  if (several) {
+    result["statistics"] = statistics_of(waits);
+    text += describe_statistics(result["statistics"]) + '\n';
+  }
+  if (context.json) {
+    print_result(result, context);
+  } else {
+    std::cout << text;
+  }
   return success;
 }
 

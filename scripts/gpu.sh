@@ -18,11 +18,15 @@ build=build/cuda
 out=${OUT:-runs/gpu}
 
 step_pack() {
-  local scratch package
+  local scratch package boost
   scratch=$(mktemp -d)
-  (cd "$scratch" && apt-get download -qq libeigen3-dev libcli11-dev nlohmann-json3-dev googletest)
+  boost=$(apt-cache depends libboost-dev | grep -Eo 'libboost[0-9.]+-dev')  # the package that has the headers
+  (cd "$scratch" && apt-get download -qq libeigen3-dev libcli11-dev nlohmann-json3-dev googletest "$boost")
   "$python" -m pip install --quiet --no-deps --no-compile --target "$scratch/python" 'plotly>=6'
   for package in "$scratch"/*.deb; do dpkg --extract "$package" "$scratch"; done
+  # Boost is 150 MB, of which the tokenizer includes little.
+  find "$scratch/usr/include/boost" -mindepth 1 -maxdepth 1 -type d \
+    -regextype posix-extended ! -regex '.*/(assert|config|detail|exception|mpl|preprocessor|type_traits)' -exec rm -r {} +
   mkdir -p "$(dirname "$archive")"
   tar -czf "$archive" -C "$scratch" --exclude usr/share/doc usr -C python/plotly/package_data plotly.min.js
   rm -rf "$scratch" "$packed"

@@ -6,6 +6,7 @@
 #include "abrupt/cli.hpp"
 #include "abrupt/dynamics/statistics.hpp"
 #include "abrupt/experiment/experiment.hpp"
+#include "abrupt/logs/logs.hpp"
 #include "abrupt/model/hugging_face.hpp"
 #include "abrupt/model/inference.hpp"
 #include "abrupt/model/interventions.hpp"

@@ -73,7 +73,11 @@ class Checker : public nlohmann::json_sax<Json> {
   std::vector<Level> levels_;
 };
 
+}  // namespace
+
 std::string with_nulls_for_non_finite(std::string_view line) {
+  if (line.find("NaN") == std::string_view::npos && line.find("Infinity") == std::string_view::npos)
+    return std::string(line);
   std::string result;
   bool in_string = false;
   while (!line.empty()) {
@@ -89,8 +93,6 @@ std::string with_nulls_for_non_finite(std::string_view line) {
   }
   return result;
 }
-
-}  // namespace
 
 Json parse_json(std::string_view text) {
   Checker checker(text);

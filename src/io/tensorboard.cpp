@@ -2,15 +2,20 @@
 
 #include <bit>
 #include <chrono>
+#include <cstring>
+#include <optional>
 
 #include "io/checksum.hpp"
+#include "io/protobuf.hpp"
 
 namespace abrupt {
 namespace {
 
 // The few protocol-buffer fields of tensorflow.Event that scalars need.
 enum EventField { wall_time = 1, event_step = 2, file_version = 3, summary = 5, session_log = 7 };
-enum ValueField { tag = 1, simple_value = 2 };
+enum ValueField { tag = 1, simple_value = 2, value_tensor = 8 };
+enum TensorField { tensor_type = 1, tensor_content = 4, tensor_floats = 5, tensor_doubles = 6 };
+enum TensorType { tensor_of_float = 1, tensor_of_double = 2 };
 constexpr int summary_value = 1;
 constexpr int session_status = 1;
 constexpr int session_start = 1;
@@ -33,8 +38,62 @@ std::string field(int number, const std::string& value) {
 }
 std::string field(int number, float value) { return varint(number << 3 | 5) + raw(value); }
 
-std::string with_masked_crc(const std::string& bytes) {
-  return bytes + raw<uint32_t>(std::rotr(crc32c(bytes), 15) + 0xA282EAD8);
+template <class Value>
+std::optional<Value> from_raw(std::string_view bytes) {
+  if (bytes.size() != sizeof(Value)) return std::nullopt;
+  Value value{};
+  std::memcpy(&value, bytes.data(), sizeof value);
+  return value;
+}
+
+// A record is a header, which is the event's length and its CRC, then the event and its CRC.
+constexpr size_t crc_size = 4;
+constexpr size_t record_header_size = 8 + crc_size;
+
+uint32_t masked_crc(std::string_view bytes) { return std::rotr(crc32c(bytes), 15) + 0xA282EAD8; }
+std::string with_masked_crc(const std::string& bytes) { return bytes + raw(masked_crc(bytes)); }
+
+bool ends_in_its_crc(std::string_view bytes) {
+  const size_t size = bytes.size() - crc_size;
+  return from_raw<uint32_t>(bytes.substr(size)) == masked_crc(bytes.substr(0, size));
+}
+
+/// The number in a tensor that holds just one.
+std::optional<double> scalar_of_tensor(std::string_view tensor) {
+  uint64_t type = 0;
+  std::string_view content;
+  while (const auto part = take_field(tensor)) {
+    if (part->number == tensor_type) type = part->integer;
+    if (part->number >= tensor_content && part->number <= tensor_doubles) content = part->bytes;
+  }
+  if (type == tensor_of_float) return from_raw<float>(content);
+  return type == tensor_of_double ? from_raw<double>(content) : std::nullopt;
+}
+
+void add_if_scalar(std::string_view value, Event& event) {
+  std::string_view name;
+  std::optional<double> scalar;
+  while (const auto part = take_field(value)) {
+    if (part->number == tag) name = part->bytes;
+    if (part->number == simple_value) scalar = from_raw<float>(part->bytes);
+    if (part->number == value_tensor) scalar = scalar_of_tensor(part->bytes);
+  }
+  if (scalar) event.scalars.emplace_back(name, *scalar);
+}
+
+Event decode_event(std::string_view bytes) {
+  Event event;
+  while (auto part = take_field(bytes)) {
+    if (part->number == event_step) event.step = static_cast<int64_t>(part->integer);
+    if (part->number != summary && part->number != session_log) continue;
+    while (const auto inner = take_field(part->bytes)) {
+      if (part->number == summary && inner->number == summary_value) add_if_scalar(inner->bytes, event);
+      if (part->number == session_log && inner->number == session_status) {
+        event.starts_session = inner->integer == session_start;
+      }
+    }
+  }
+  return event;
 }
 
 /// TensorBoard reads files in the order of their names, so they are numbered: a clock may go back.
@@ -68,6 +127,36 @@ void EventFile::write_event(int64_t step, const std::string& content) {
   const std::chrono::duration<double> now = std::chrono::system_clock::now().time_since_epoch();
   const std::string event = field(wall_time, now.count()) + field(event_step, step) + content;
   file_.write(with_masked_crc(raw<uint64_t>(event.size())) + with_masked_crc(event));
+}
+
+bool begins_event_file(std::string_view bytes) {
+  return bytes.size() >= record_header_size && ends_in_its_crc(bytes.substr(0, record_header_size));
+}
+
+void for_each_event(const std::filesystem::path& path, const std::function<void(const Event&)>& visit,
+                    const Warn& warn) {
+  constexpr uint64_t largest_of_scalars = 16 << 20;  // a larger event is a graph or a video
+  std::ifstream file = open_input(path);
+  const uint64_t file_size = std::filesystem::file_size(path);
+  std::string bytes;
+  const auto read = [&](uint64_t size) {
+    bytes.resize(size);
+    return file.read(bytes.data(), std::ssize(bytes)) && ends_in_its_crc(bytes);
+  };
+  uint64_t place = 0;
+  while (read(record_header_size)) {
+    const uint64_t size = from_raw<uint64_t>({bytes.data(), 8}).value_or(0);
+    if (size > file_size) return;
+    if (size > largest_of_scalars) {
+      file.seekg(static_cast<std::streamoff>(size + crc_size), std::ios::cur);
+    } else if (read(size + crc_size)) {
+      visit(decode_event({bytes.data(), size}));
+    } else {
+      break;
+    }
+    place += record_header_size + size + crc_size;
+  }
+  if (!file.eof() && warn) warn(detail::concat(path, " is damaged after byte ", place, ", so the rest is left out"));
 }
 
 }  // namespace abrupt

@@ -1,6 +1,10 @@
 #pragma once
 
 #include <filesystem>
+#include <functional>
+#include <string_view>
+#include <utility>
+#include <vector>
 
 #include "abrupt/core/json.hpp"
 #include "io/files.hpp"
@@ -21,5 +25,19 @@ class EventFile {
 
   OutputFile file_;
 };
+
+/// What an event says about scalars.
+struct Event {
+  int64_t step = 0;
+  bool starts_session = false;  ///< which hides what came before it for this step and later
+  std::vector<std::pair<std::string_view, double>> scalars;
+};
+
+/// Whether a file that begins with these bytes is an event file.
+bool begins_event_file(std::string_view bytes);
+
+/// Calls `visit` with each event of a file. The last one may be cut short; damage ends the file with a warning.
+void for_each_event(const std::filesystem::path& path, const std::function<void(const Event&)>& visit,
+                    const Warn& warn);
 
 }  // namespace abrupt

@@ -6,6 +6,7 @@
 #include "io/json_files.hpp"
 #include "report/analysis_data.hpp"
 #include "report/assets.hpp"
+#include "report/log_data.hpp"
 #include "report/page_data.hpp"
 #include "report/study_data.hpp"
 #include "run/layout.hpp"
@@ -51,6 +52,17 @@ std::filesystem::path write_report(const Run& run) {
   auto file = run.folder() / "report.html";
   write_report({run}, file);
   return file;
+}
+
+void write_log_report(const std::vector<std::filesystem::path>& paths, const std::filesystem::path& file,
+                      const LogOptions& options, Direction direction, const Warn& warn) {
+  for (const auto& path : paths) {
+    if (std::error_code missing; is_regular_file(file, missing) && equivalent(path, file, missing)) {
+      throw InputError(file, " is the log; name another file for the report");
+    }
+  }
+  const Json runs = log_data(logs::read_overviews(paths, options, warn), direction);
+  write_page({{"runs", runs}, {"analyses", Json::array()}}, file);
 }
 
 void write_study_report(const std::vector<Study>& studies, const std::filesystem::path& file) {

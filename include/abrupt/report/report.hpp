@@ -3,6 +3,7 @@
 #include <filesystem>
 #include <vector>
 
+#include "abrupt/logs/logs.hpp"
 #include "abrupt/run/run.hpp"
 #include "abrupt/study/study.hpp"
 
@@ -21,5 +22,10 @@ void write_study_report(const std::vector<Study>& studies, const std::filesystem
 
 /// Writes `report.html` in the study's folder, and returns its path.
 std::filesystem::path write_study_report(const Study& study);
+
+/// Writes the report of anyone's logs: the metric of each run with its drops, and the other metrics below it. If it is
+/// not clear which one is the loss, the first leads, with a warning.
+void write_log_report(const std::vector<std::filesystem::path>& paths, const std::filesystem::path& file,
+                      const LogOptions& options = {}, Direction direction = Direction::down, const Warn& warn = {});
 
 }  // namespace abrupt

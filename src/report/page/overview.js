@@ -1,6 +1,7 @@
 // What happened, in words and numbers, and the settings under which it did.
 
 const setting = (run, key) => run.config.find(([name]) => name === key)?.[1];
+const isLog = (run) => run.status === "log";
 const statusOf = (run) => element("span", { class: `status ${run.status}` }, run.status);
 
 /** The floor nearest to a level, if one is within a tenth of it. */
@@ -70,7 +71,7 @@ function headline(run) {
   const sized = sizes.length ? `${model} (${sizes.join(", ")})` : model;
   return [
     element("div", { class: "heading" }, element("h1", {}, run.name), statusOf(run)),
-    note(`${task} · ${sized} · ${optimizer} · seed ${setting(run, "seed")}`),
+    ...(isLog(run) ? [] : [note(`${task} · ${sized} · ${optimizer} · seed ${setting(run, "seed")}`)]),
     element("p", { class: "lead" }, story(run)),
     definitions("facts", facts),
   ];
@@ -124,6 +125,7 @@ function showOverview(runs) {
 }
 
 function showSettings(runs) {
+  if (runs.every(isLog)) return;
   const cards = section("Settings");
   for (const [part, file] of [
     ["config", "config.json"],

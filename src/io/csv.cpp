@@ -1,0 +1,92 @@
+#include "io/csv.hpp"
+
+#include <algorithm>
+#include <boost/token_functions.hpp>
+#include <cmath>
+#include <utility>
+
+namespace abrupt {
+namespace {
+
+bool toggles_quotation(std::string_view line) {
+  return line.find('"') != std::string_view::npos && std::ranges::count(line, '"') % 2 == 1;
+}
+
+bool holds_number(const std::string& cell) { return std::isfinite(Numerals().read(cell).value_or(no_value)); }
+
+}  // namespace
+
+CsvReader::CsvReader(Lines& lines) : lines_(lines) {
+  constexpr int most_titles = 100;
+  std::string above;
+  for (int titles = 0;; ++titles) {
+    const auto record = titles > most_titles ? std::nullopt : next_record();
+    if (!record) throw InputError(lines.path(), " is not a table: it has no header with numbers under it");
+    if (!above.empty() && start_at(above, *record)) break;
+    above = *record;
+  }
+  if (std::ranges::all_of(header_, holds_number)) {
+    throw InputError(lines.path(), " has no header; add a first line that names the columns");
+  }
+  // The first row may not show which mark is the decimal one.
+  std::string_view ahead = lines.ahead().substr(0, lines.ahead().find_last_of("\r\n", 1 << 16));
+  for (std::vector<std::string> cells = cells_;; split(take_line(ahead), cells)) {
+    for (const std::string& cell : cells) numerals_.read(cell);
+    if (ahead.empty()) break;
+  }
+}
+
+bool CsvReader::start_at(std::string_view header, std::string_view row) {
+  for (const char delimiter : {'\t', ';', '|', ','}) {
+    delimiter_ = delimiter;
+    split(header, header_);
+    split(row, cells_);
+    const bool divides = delimiter == ',' || (header_.size() > 1 && cells_.size() > 1);
+    if (divides && std::ranges::any_of(cells_, holds_number)) return true;
+  }
+  return false;
+}
+
+bool CsvReader::next() {
+  if (!std::exchange(is_before_first_, false)) {
+    do {
+      const auto record = next_record();
+      if (!record) return false;
+      split(*record, cells_);
+    } while (cells_ == header_);
+  }
+  while (cells_.size() > header_.size() && cells_.back().empty()) cells_.pop_back();
+  if (cells_.size() > header_.size()) {
+    throw lines_.error("the row has ", cells_.size(), " cells, but the header has ", header_.size());
+  }
+  cells_.resize(header_.size());
+  return true;
+}
+
+std::optional<std::string_view> CsvReader::next_record() {
+  auto line = lines_.next();
+  while (line && line->find_first_not_of(" \t,;|\"") == std::string_view::npos) line = lines_.next();
+  if (!line || !toggles_quotation(*line)) return line;
+  if (lines_.is_torn()) return std::nullopt;
+  const int64_t first = lines_.number();
+  joined_ = *line;
+  while (joined_.size() <= Lines::longest && (line = lines_.next())) {
+    (joined_ += ' ') += *line;
+    if (toggles_quotation(*line)) return joined_;
+  }
+  throw InputError(lines_.path(), ", line ", first, ": a quotation mark is never closed");
+}
+
+void CsvReader::split(std::string_view record, std::vector<std::string>& cells) const {
+  boost::escaped_list_separator<char> take_cell("", std::string(1, delimiter_), "\"");  // CSV has no escapes
+  size_t count = 0;
+  std::string cell;
+  for (auto next = record.begin(); take_cell(next, record.end(), cell); ++count) {
+    if (count == most_columns) throw lines_.error("more than the limit of ", most_columns, " columns");
+    if (count == cells.size()) cells.emplace_back();
+    cells[count] = trimmed(cell);  // in the room of the row before
+  }
+  cells.resize(count);
+}
+
+}  // namespace abrupt

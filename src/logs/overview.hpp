@@ -1,0 +1,25 @@
+#pragma once
+
+#include <filesystem>
+#include <vector>
+
+#include "abrupt/logs/logs.hpp"
+
+namespace abrupt::logs {
+
+/// A run as a report shows it.
+struct Overview {
+  struct Other {
+    Curve curve;    ///< thinned, if it is long
+    size_t points;  ///< before that
+  };
+
+  LoggedRun run;
+  std::vector<Other> others;
+};
+
+/// As `read_logs`, with the other metrics too. Where it is not clear which is the loss, takes the first and warns.
+std::vector<Overview> read_overviews(const std::vector<std::filesystem::path>& paths, const LogOptions& options,
+                                     const Warn& warn);
+
+}  // namespace abrupt::logs

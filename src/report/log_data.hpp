@@ -1,0 +1,13 @@
+#pragma once
+
+#include <vector>
+
+#include "abrupt/core/json.hpp"
+#include "logs/overview.hpp"
+
+namespace abrupt {
+
+/// What `page_data` gives for run folders, for the runs of anyone's logs. They have no config, record or floors.
+Json log_data(const std::vector<logs::Overview>& overviews, Direction direction);
+
+}  // namespace abrupt
