@@ -195,9 +195,10 @@ class CommandLine {
 
   void add_hugging_face() {
     {
-      auto [sub, load] = add<Import>("import", "Start a run whose step 0 is a Hugging Face BERT, GPT-2 or LLaMA",
+      auto [sub, load] = add<Import>("import", "Make a run of a Hugging Face model, or of its checkpoints",
                                      "distilgpt2 --out runs/gpt2 --set task.path=book.bin");
-      sub.add_option("DIR", load.source, "A folder with config.json and safetensors weights")->required();
+      sub.add_option("DIR", load.source, "A folder with config.json and weights, or of checkpoint-N folders")
+          ->required();
       sub.add_option("--out", load.out, "The run folder")->type_name("RUN")->required();
       sub.add_option("--config", load.config, "A JSON config for all but the model (default: fine-tuning on text)")
           ->transform(find_config)

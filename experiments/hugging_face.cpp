@@ -3,21 +3,38 @@
 #include "abrupt/train/import.hpp"
 #include "commands.hpp"
 #include "console.hpp"
+#include "run/first_weights.hpp"
 #include "run/summary.hpp"
 
 namespace abrupt::command {
 
 Status run(const Import& arguments, const Context& context) {
-  const Run imported = import_hugging_face(
-      arguments.source, arguments.out, {arguments.config, arguments.overrides, context.registry}, {.on_warning = warn});
+  ProgressBar bar;
+  const auto show = [&](const Progress& progress) {
+    if (progress.last_step > 0) bar.show(progress.step, progress.last_step, "checkpoints");
+  };
+  const auto tell = [&](const std::string& message) {
+    bar.close();
+    warn(message);
+  };
+  const Run imported = import_hugging_face(arguments.source, arguments.out,
+                                           {arguments.config, arguments.overrides, context.registry}, {show, tell});
+  bar.close();
   const Summary summary = read_summary(imported);
   if (summary.status == RunStatus::diverged)
     throw Error("the weights or the loss of the imported model are not finite");
   const Json& row = summary.final_row;
   Json result = {{"run", arguments.out}, {"model", imported.config().at("model").at("type")}};
-  if (!row.is_null()) result["loss"] = row.at("loss");
+  if (row.contains("loss")) result["loss"] = row.at("loss");
+  const bool is_series = end_of_imported_series(imported).has_value();
+  if (is_series) result["checkpoints"] = imported.checkpoints();
   print_result(result, context);
-  if (row.is_null()) {
+  if (is_series) {
+    const Json task = imported.config().at("task");
+    const bool lacks_text = task.at("type") == "text" && task.at("path").is_null();
+    std::cerr << "To look inside: abrupt analyze " << arguments.out << " --steps all"
+              << (lacks_text ? " --set task.path=FILE\n" : "\n");
+  } else if (row.is_null()) {
     std::cerr << "To train it on a text: abrupt fork " << arguments.out << " --out RUN --set task.path=FILE\n";
   } else if (summary.status != RunStatus::finished) {
     std::cerr << "To train it: abrupt resume " << arguments.out << '\n';

@@ -96,8 +96,8 @@ Table describe_heads(const Model& model, const Batch& batch, const RelationsOf& 
       return patterns;
     };
     model.forward(slice.inputs(), {{"blocks.*.attn.hook_pattern", look}});
-    const auto visible = visible_keys(slice.attention_mask, model.architecture().is_causal(), slice.targets.size(1),
-                                      model.compute().device);
+    const auto visible =
+        visible_keys(slice.attention_mask, reach_of(model), slice.targets.size(1), model.compute().device);
     of_flat_pattern.push_back(relation_scores(flat_pattern(visible), relations, size));
   }
   const auto chance = at::cat(of_flat_pattern).mean(at::IntArrayRef{0, 1}).cpu();

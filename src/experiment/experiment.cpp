@@ -91,8 +91,8 @@ void read_drops(Fields& fields, Experiment& experiment, const Task& task) {
   if (!fields.peek("drops").is_null()) experiment.drops = read_watches(fields.peek("drops"));
   Json list = Json::array();
   for (Watch watch : experiment.drops.value_or(task.info().drops)) {
-    // Any task has a loss, also one whose data is gone.
-    if (watch.metric != "loss" && experiment.registry.callbacks.empty() &&
+    // Any task has these two, also one whose data is gone.
+    if (watch.metric != "loss" && watch.metric != "train_loss" && experiment.registry.callbacks.empty() &&
         experiment.registry.prepared_callbacks.empty()) {
       const std::vector<std::string> metrics = metric_names(task);
       if (std::ranges::find(metrics, watch.metric) == metrics.end()) {

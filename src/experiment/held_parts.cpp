@@ -68,6 +68,7 @@ void check_intervention(Intervention intervention, Experiment stand_in, const Ta
   Inputs inputs = fixed_sample(task, 0, "held_out", 1).inputs();
   if (ModelOptions& options = stand_in.model; stand_in.own_model.is_null()) {
     options.mlp_width = options.width = 2 * options.block.heads;
+    options.block.rotary_fraction = 1;  // a share of so narrow a head would hold no pair
     inputs =
         Inputs(inputs.tokens, inputs.features).map([](const at::Tensor& tensor) { return tensor.narrow(1, 0, 1); });
   }

@@ -105,6 +105,11 @@ Json read_json(const std::filesystem::path& path) {
   return naming(path, [&] { return parse_json(text + "\n"); });  // so that a one-line file's error has a line
 }
 
+Json read_python_json(const std::filesystem::path& path) {
+  const std::string text = with_nulls_for_non_finite(read_file(path, size_t{1} << 30));
+  return naming(path, [&] { return parse_json(text); });
+}
+
 void write_json(const std::filesystem::path& path, const Json& json) { write_file(path, to_text(json, 2) + "\n"); }
 
 void for_each_row(const std::filesystem::path& path, TornLine torn, const std::function<void(Json&)>& visit) {

@@ -17,6 +17,8 @@ std::string with_nulls_for_non_finite(std::string_view line);
 
 /// Parses a file of at most 16 MB. Errors name it.
 Json read_json(const std::filesystem::path& path);
+/// The same for a file of at most 1 GB that Python wrote. Its NaN and Infinity are read as null.
+Json read_python_json(const std::filesystem::path& path);
 void write_json(const std::filesystem::path& path, const Json& json);
 
 /// What to do about a last line that has no line feed and does not parse: a writer may have been killed in it.

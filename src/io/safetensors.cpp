@@ -30,12 +30,21 @@ std::string name_of(at::ScalarType type) {
   throw Error("safetensors cannot hold a tensor of type ", type);
 }
 
+size_t bytes_in(const LazyTensor& lazy) { return c10::multiply_integers(lazy.shape) * c10::elementSize(lazy.type); }
+
+size_t element_bytes(const LazyTensor& lazy) {
+  if (!lazy.opaque) return c10::elementSize(lazy.type);
+  return bytes_in(lazy) / std::max<int64_t>(c10::multiply_integers(lazy.opaque->shape), 1);
+}
+
 /// Views that follow one another in a file. None is less than a row.
 std::vector<at::Tensor> pieces_of(const at::Tensor& tensor) {
   const int64_t bytes = tensor.numel() * tensor.element_size();
   if (bytes <= piece_bytes) return {tensor.detach()};
   return tensor.detach().split(std::max<int64_t>(piece_bytes / (bytes / tensor.size(0)), 1));
 }
+
+void copy_piece(const at::Tensor& stored, const at::Tensor& piece) { piece.copy_(stored); }
 
 }  // namespace
 
@@ -51,14 +60,15 @@ uint32_t write_safetensors(const std::filesystem::path& path, const NamedTensors
 uint32_t write_lazy_safetensors(const std::filesystem::path& path, const LazyTensors& tensors) {
   // Wide types first, so that every tensor is aligned.
   std::vector<std::pair<std::string, LazyTensor>> ordered(tensors.begin(), tensors.end());
-  std::ranges::stable_sort(ordered, std::greater{},
-                           [](const auto& entry) { return c10::elementSize(entry.second.type); });
+  std::ranges::stable_sort(ordered, std::greater{}, [](const auto& entry) { return element_bytes(entry.second); });
 
   nlohmann::json header = {{"__metadata__", {{"format", "pt"}}}};
   size_t offset = 0;
   for (const auto& [name, lazy] : ordered) {
-    const size_t end = offset + c10::multiply_integers(lazy.shape) * c10::elementSize(lazy.type);
-    header[name] = {{"dtype", name_of(lazy.type)}, {"shape", lazy.shape}, {"data_offsets", {offset, end}}};
+    const size_t end = offset + bytes_in(lazy);
+    header[name] = {{"dtype", lazy.opaque ? lazy.opaque->name : name_of(lazy.type)},
+                    {"shape", lazy.opaque ? lazy.opaque->shape : lazy.shape},
+                    {"data_offsets", {offset, end}}};
     offset = end;
   }
   std::string text = header.dump();
@@ -109,29 +119,41 @@ void SafetensorsFile::read_header() {
   const auto header = nlohmann::json::parse(text);
   for (const auto& [name, fields] : header.get_ref<const nlohmann::json::object_t&>()) {
     if (name == "__metadata__") continue;
-    const auto type = types().find(fields.at("dtype").get<std::string>());
-    if (type == types().end()) throw Error(name, " has the unknown type ", fields.at("dtype"));
+    const auto type = fields.at("dtype").get<std::string>();
     const auto shape = fields.at("shape").get<std::vector<int64_t>>();
     const auto [begin, end] = fields.at("data_offsets").get<std::pair<uint64_t, uint64_t>>();
-    auto bytes = static_cast<double>(c10::elementSize(type->second));  // a double cannot wrap round
-    for (const int64_t extent : shape) bytes *= static_cast<double>(static_cast<uint64_t>(extent));
+    const auto offset = static_cast<int64_t>(start + begin);
+    const Entry found = types().contains(type)
+                            ? Entry{types().at(type), shape, offset}
+                            : Entry{at::kByte, {static_cast<int64_t>(end - begin)}, offset, OpaqueType{type, shape}};
+    auto bytes = static_cast<double>(c10::elementSize(found.type));  // a double cannot wrap round
+    for (const int64_t extent : found.shape) bytes *= static_cast<double>(static_cast<uint64_t>(extent));
     if (begin > end || bytes != static_cast<double>(end - begin)) {
       throw Error("the bytes of ", name, " do not fit its shape");
     }
     if (end > size - start) throw Error("it is cut short at ", size, " bytes, before the end of ", name);
-    entries_[name] = {type->second, shape, static_cast<int64_t>(start + begin)};
+    entries_[name] = found;
   }
 }
 
 std::vector<std::string> SafetensorsFile::names() const { return keys_of(entries_); }
 
-const SafetensorsFile::Entry& SafetensorsFile::entry(const std::string& name) const {
+const SafetensorsFile::Entry& SafetensorsFile::any_entry(const std::string& name) const {
   if (!contains(name)) throw InputError(path_, " lacks ", name, "; it has ", listing(names()));
   return entries_.at(name);
 }
 
+const SafetensorsFile::Entry& SafetensorsFile::entry(const std::string& name) const {
+  const Entry& found = any_entry(name);
+  if (found.opaque) {
+    throw InputError(path_, " holds ", name, " as ", found.opaque->name,
+                     ", but only these types can be computed with: ", listing(keys_of(types())));
+  }
+  return found;
+}
+
 void SafetensorsFile::read_beside(const std::string& name, const at::Tensor& tensor, const PieceVisitor& visit) const {
-  const Entry& found = entry(name);
+  const Entry& found = any_entry(name);
   file_.seekg(found.offset);
   for (const at::Tensor& piece : pieces_of(tensor)) {
     const at::Tensor stored = at::empty(piece.sizes(), at::TensorOptions(found.type));
@@ -148,14 +170,20 @@ at::Tensor SafetensorsFile::read(const std::string& name) const {
 }
 
 LazyTensor SafetensorsFile::read_lazily(const std::string& name) const {
-  return {entry(name).type, entry(name).shape, [this, name] { return read(name); }};
+  const Entry& found = any_entry(name);
+  const auto make = [this, name, &found] {
+    at::Tensor tensor = at::empty(found.shape, at::TensorOptions(found.type));
+    read_beside(name, tensor, copy_piece);
+    return tensor;
+  };
+  return {found.type, found.shape, make, found.opaque};
 }
 
 void SafetensorsFile::read_into(const std::string& name, const at::Tensor& tensor) const {
   if (const at::IntArrayRef shape = entry(name).shape; !tensor.sizes().equals(shape)) {
     throw InputError(path_, " holds ", name, " as ", shape, ", but the config needs ", tensor.sizes());
   }
-  read_beside(name, tensor, [](const at::Tensor& stored, const at::Tensor& piece) { piece.copy_(stored); });
+  read_beside(name, tensor, copy_piece);
 }
 
 void SafetensorsFile::read_into(const NamedTensors& tensors) const {

@@ -6,6 +6,7 @@
 #include <fstream>
 #include <functional>
 #include <map>
+#include <optional>
 #include <string>
 
 // Tensors of any device and layout pass to and from the disk in pieces of about 4 MB, so none is ever held twice.
@@ -14,11 +15,18 @@ namespace abrupt {
 
 using NamedTensors = std::map<std::string, at::Tensor>;
 
+/// What a file says of a tensor whose type we do not compute with, such as F8_E4M3. Its bytes can only be passed on.
+struct OpaqueType {
+  std::string name;
+  std::vector<int64_t> shape;
+};
+
 /// A tensor that is made only when its turn comes to be written, and then converted to `type`.
 struct LazyTensor {
   at::ScalarType type = at::kFloat;
   std::vector<int64_t> shape;
   std::function<at::Tensor()> make;
+  std::optional<OpaqueType> opaque{};  ///< if so, the rest describes a row of bytes
 };
 using LazyTensors = std::map<std::string, LazyTensor>;
 
@@ -32,7 +40,8 @@ class SafetensorsFile {
   struct Entry {
     at::ScalarType type = at::kFloat;
     std::vector<int64_t> shape;
-    int64_t offset = 0;  ///< from the start of the file
+    int64_t offset = 0;                  ///< from the start of the file
+    std::optional<OpaqueType> opaque{};  ///< if so, `type` and `shape` describe a row of bytes
   };
 
   explicit SafetensorsFile(std::filesystem::path path);
@@ -40,7 +49,7 @@ class SafetensorsFile {
   const std::filesystem::path& path() const { return path_; }
   std::vector<std::string> names() const;
   bool contains(const std::string& name) const { return entries_.contains(name); }
-  /// Refuses a name that the file lacks, as all of the following do.
+  /// Refuses a name that the file lacks, as all of the following do, and an opaque tensor, as all but `read_lazily` do.
   const Entry& entry(const std::string& name) const;
 
   /// A new tensor on the CPU.
@@ -58,6 +67,7 @@ class SafetensorsFile {
   using PieceVisitor = std::function<void(const at::Tensor& stored, const at::Tensor& piece)>;
 
   void read_header();
+  const Entry& any_entry(const std::string& name) const;
   /// Goes through the pieces of `tensor`, which has the stored shape, each with what the file holds for it.
   void read_beside(const std::string& name, const at::Tensor& tensor, const PieceVisitor& visit) const;
 

@@ -12,14 +12,19 @@ constexpr const char* index_file = "model.safetensors.index.json";
 }  // namespace
 
 TensorFolder::TensorFolder(fs::path folder) : folder_(std::move(folder)) {
-  if (exists(folder_ / single_file)) {
-    add_file(single_file);
-  } else if (exists(folder_ / index_file)) {
-    add_shards();
-  } else {
-    throw InputError(folder_, " has neither ", single_file, " nor ", index_file,
-                     "; Hugging Face's save_pretrained writes them for a model in another format");
+  if (const auto lack = lack_in(folder_)) throw InputError(*lack);
+  exists(folder_ / single_file) ? add_file(single_file) : add_shards();
+}
+
+std::optional<std::string> TensorFolder::lack_in(const fs::path& folder) {
+  if (exists(folder / single_file) || exists(folder / index_file)) return std::nullopt;
+  if (exists(folder / "pytorch_model.bin") || exists(folder / "pytorch_model.bin.index.json")) {
+    return detail::concat(folder,
+                          " has its weights only as pytorch_model.bin, a Python pickle; the Python package reads it, "
+                          "with abrupt.import_hugging_face");
   }
+  return detail::concat(folder, " has neither ", single_file, " nor ", index_file,
+                        "; Hugging Face's save_pretrained writes them for a model in another format");
 }
 
 std::vector<std::string> TensorFolder::names() const { return keys_of(file_by_name_); }

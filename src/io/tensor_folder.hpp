@@ -2,6 +2,7 @@
 
 #include <filesystem>
 #include <map>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -14,6 +15,9 @@ class TensorFolder {
  public:
   /// Refuses a file that is missing or cut short, and an index that disagrees with its shards.
   explicit TensorFolder(std::filesystem::path folder);
+
+  /// Why a folder has no such files, if it has none.
+  static std::optional<std::string> lack_in(const std::filesystem::path& folder);
 
   /// The names of its files, the index among them.
   const std::vector<std::string>& files() const { return files_; }

@@ -15,6 +15,7 @@ struct StoredTensor {
   /// The parameters that it joins along their outputs. A model may lack some, such as its biases.
   std::vector<PlannedParameter> parts;
   bool transposed = false;  ///< a matrix is [inputs, outputs]
+  int64_t rounds = 1;       ///< the parts take turns this often, each with that share of its outputs
 
   std::vector<int64_t> shape() const;
 };

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <array>
+#include <set>
 
 #include "core/names.hpp"
 #include "io/files.hpp"
@@ -48,9 +49,9 @@ at::Tensor joined(const StoredTensor& tensor, const Model& model) {
       const bool is_zero = planned.parameter.role == Role::vector || is_token_types(tensor);
       value = is_zero ? at::zeros(planned.shape, model.compute().device) : model.token_embeddings().detach();
     }
-    parts.push_back(value);
+    parts.push_back(value.unflatten(0, {tensor.rounds, -1}));
   }
-  const at::Tensor whole = parts.size() == 1 ? parts.front() : at::cat(parts);
+  const at::Tensor whole = (parts.size() == 1 ? parts.front() : at::cat(parts, 1)).flatten(0, 1);
   return tensor.transposed ? whole.t() : whole;
 }
 
@@ -145,6 +146,8 @@ void HuggingFaceFolder::check(const ModelOptions& options, const Dimensions& dim
                               const Warn& warn) const {
   const HuggingFaceArchitecture architecture = architecture_of(options, dimensions);
   std::vector<std::string> unused = tensors_.names(), drawn;
+  std::set<std::string> own;
+  for (const PlannedParameter& planned : plan_parameters(options, dimensions)) own.insert(planned.parameter.name);
   for (const StoredTensor& tensor : architecture.tensors) {
     const std::vector<std::string> found = find(tensor, architecture.base, options.tied_readout);
     if (found.empty()) {
@@ -153,7 +156,7 @@ void HuggingFaceFolder::check(const ModelOptions& options, const Dimensions& dim
       continue;
     }
     check_tensor(tensor, found.front());
-    if (!options.biases && found.front().ends_with(".bias") && tensors_.read(found.front()).any().item<bool>()) {
+    if (!own.contains(tensor.parts.front().parameter.name) && tensors_.read(found.front()).any().item<bool>()) {
       throw InputError(folder_, ": ", found.front(), " is not zero, but a model whose blocks lack biases has none");
     }
     for (const std::string& name : found) std::erase(unused, name);
@@ -174,11 +177,13 @@ void HuggingFaceFolder::fill(Model& model, uint64_t seed) const {
 
   for (const auto& [tensor, name] : sources) {
     const at::Tensor stored = tensors_.read(name), whole = tensor->transposed ? stored.t() : stored;
+    const at::Tensor rounds = whole.unflatten(0, {tensor->rounds, -1});
     int64_t first = 0;
     for (const PlannedParameter& part : tensor->parts) {
       const at::Tensor value = own_value(part, model);
-      if (value.defined()) value.copy_(whole.narrow(0, first, part.shape.front()));
-      first += part.shape.front();
+      const int64_t rows = part.shape.front() / tensor->rounds;
+      if (value.defined()) value.copy_(rounds.narrow(1, first, rows).flatten(0, 1));
+      first += rows;
     }
   }
 }

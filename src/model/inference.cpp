@@ -5,6 +5,7 @@
 
 #include <algorithm>
 
+#include "model/layout.hpp"
 #include "model/slices.hpp"
 
 namespace abrupt {
@@ -30,7 +31,8 @@ int64_t slice_size(const Model& model, int64_t length) {
   int64_t widest = model.dimensions().outputs;
   if (model.is_transformer()) {
     const ModelOptions& options = model.options();
-    widest = std::max({widest, options.width, options.mlp_width.value_or(0), options.block.heads * length});
+    widest = std::max({widest, options.width, options.mlp_width.value_or(0),
+                       options.block.heads * std::max(length, head_width_of(options))});
   }
   const int64_t most_floats = model.compute().device.is_cpu() ? 1 << 24 : 1 << 26;
   return std::clamp<int64_t>(most_floats / std::max<int64_t>(length * widest, 1), 1, 256);

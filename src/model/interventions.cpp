@@ -70,13 +70,13 @@ Hook to_hook(const Intervention& intervention, const Model& model, const Inputs&
       throw InputError(name, " has no heads; attention's q, k, v, z, scores and pattern do");
     }
   }
-  const bool causal = model.architecture().is_causal();
+  const Reach reach = reach_of(model);
   const Activations means =
       intervention.action == Action::mean ? means_over(sample, model, intervention.hook) : Activations();
 
   const auto edit = [=](const at::Tensor& activation, const std::string& name, const Inputs& inputs) {
     const auto visible = [&] {
-      return visible_keys(inputs.attention_mask, causal, activation.size(-1), activation.device());
+      return visible_keys(inputs.attention_mask, reach, activation.size(-1), activation.device());
     };
     const auto replacement = [&] {
       if (intervention.action == Action::zero) return at::zeros_like(activation);

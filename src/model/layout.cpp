@@ -21,10 +21,21 @@ ModelOptions filled_in(ModelOptions options, const Dimensions& dimensions) {
   return options;
 }
 
+int64_t head_width_of(const ModelOptions& options) {
+  return options.block.head_width.value_or(options.width / options.block.heads);
+}
+
+AttentionBiases attention_biases_of(const ModelOptions& options) {
+  if (options.attention_biases != AttentionBiases::same) return options.attention_biases;
+  return options.biases ? AttentionBiases::all : AttentionBiases::none;
+}
+
 std::vector<PlannedParameter> plan_parameters(const ModelOptions& given, const Dimensions& dimensions) {
   const ModelOptions options = filled_in(given, dimensions);
   const BlockForm& form = options.block;
-  const int64_t width = options.width, key_width = width / form.heads * form.key_heads.value_or(form.heads);
+  const int64_t width = options.width, head_width = head_width_of(options);
+  const int64_t query_width = form.heads * head_width, key_width = form.key_heads.value_or(form.heads) * head_width;
+  const AttentionBiases attention_biases = attention_biases_of(options);
   const int64_t mlp_width = options.mlp_width.value_or(0);
   const int64_t positions = options.positions.value_or(0);
   std::vector<PlannedParameter> plan;
@@ -34,12 +45,16 @@ std::vector<PlannedParameter> plan_parameters(const ModelOptions& given, const D
   };
   const auto add_linear = [&](const std::string& name, Component component, int64_t outputs, int64_t inputs) {
     add(name + ".weight", component, Role::matrix, {outputs, inputs});
-    if (options.biases) add(name + ".bias", component, Role::vector, {outputs});
+    const bool in_attention = attention_biases == AttentionBiases::all ||
+                              (attention_biases == AttentionBiases::query_key_value && name != "attn.output");
+    if (component == Component::attention ? in_attention : options.biases) {
+      add(name + ".bias", component, Role::vector, {outputs});
+    }
   };
-  const auto add_norm = [&](const std::string& name) {
-    add(name + ".weight", Component::norms, Role::vector, {width});
+  const auto add_norm = [&](const std::string& name, std::optional<int64_t> size = {}) {
+    add(name + ".weight", Component::norms, Role::vector, {size.value_or(width)});
     if (options.biases && form.norm == NormKind::layer_norm) {
-      add(name + ".bias", Component::norms, Role::vector, {width});
+      add(name + ".bias", Component::norms, Role::vector, {size.value_or(width)});
     }
   };
 
@@ -58,10 +73,15 @@ std::vector<PlannedParameter> plan_parameters(const ModelOptions& given, const D
   if (form.norm_place == NormPlace::post) add_norm("embed_norm");
   for (int64_t index = 0; index < options.layers; ++index) {
     layer = index;
-    add_linear("attn.query", Component::attention, width, width);
+    add_linear("attn.query", Component::attention, query_width, width);
     add_linear("attn.key", Component::attention, key_width, width);
     add_linear("attn.value", Component::attention, key_width, width);
-    add_linear("attn.output", Component::attention, width, width);
+    if (form.query_key_norm != QueryKeyNorm::none) {
+      const bool each_head = form.query_key_norm == QueryKeyNorm::each_head;
+      add_norm("attn.query_norm", each_head ? head_width : query_width);
+      add_norm("attn.key_norm", each_head ? head_width : key_width);
+    }
+    add_linear("attn.output", Component::attention, width, query_width);
     add_norm("attn_norm");
     if (form.gated_mlp) add_linear("mlp.gate", Component::mlp, mlp_width, width);
     add_linear("mlp.input", Component::mlp, mlp_width, width);
@@ -69,7 +89,7 @@ std::vector<PlannedParameter> plan_parameters(const ModelOptions& given, const D
     add_norm("mlp_norm");
   }
   layer.reset();
-  if (form.norm_place == NormPlace::pre) add_norm("final_norm");
+  if (form.norm_place != NormPlace::post) add_norm("final_norm");
   if (options.readout_transform) {
     add_linear("readout_transform", Component::readout, width, width);
     add_norm("readout_norm");
@@ -100,8 +120,9 @@ std::vector<std::string> hook_points(const ModelOptions& options) {
     };
     add({"hook_resid_pre", "attn.hook_q", "attn.hook_k", "attn.hook_v"});
     if (rotary) add({"attn.hook_rot_q", "attn.hook_rot_k"});
-    add({"attn.hook_attn_scores", "attn.hook_pattern", "attn.hook_z", "hook_attn_out", "hook_resid_mid",
-         "mlp.hook_pre"});
+    add({"attn.hook_attn_scores", "attn.hook_pattern", "attn.hook_z", "hook_attn_out"});
+    if (!form.parallel_branches) add({"hook_resid_mid"});
+    add({"mlp.hook_pre"});
     if (form.gated_mlp) add({"mlp.hook_pre_linear"});
     add({"mlp.hook_post", "hook_mlp_out"});
     if (form.norm_place == NormPlace::post) add({"hook_resid_post"});
@@ -120,7 +141,7 @@ std::vector<std::string> norm_hook_points(const ModelOptions& options) {
     add(norm + "1");
     add(norm + "2");
   }
-  if (options.block.norm_place == NormPlace::pre) add("ln_final");
+  if (options.block.norm_place != NormPlace::post) add("ln_final");
   if (options.readout_transform) add("mlm_head.ln");
   return names;
 }

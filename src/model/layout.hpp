@@ -12,6 +12,11 @@ namespace abrupt {
 /// The options with the preset applied, and `mlp_width` and `positions` filled in.
 ModelOptions filled_in(ModelOptions options, const Dimensions& dimensions);
 
+int64_t head_width_of(const ModelOptions& options);
+
+/// Never `same`.
+AttentionBiases attention_biases_of(const ModelOptions& options);
+
 std::vector<PlannedParameter> plan_parameters(const ModelOptions& given, const Dimensions& dimensions);
 
 /// Why a component or a pattern of names selects nothing of `plan`, if it does not.

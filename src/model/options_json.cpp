@@ -6,6 +6,7 @@
 #include "model/layout.hpp"
 #include "model/presets.hpp"
 #include "model/scaling.hpp"
+#include "ops/block.hpp"
 
 namespace abrupt {
 namespace {
@@ -31,13 +32,17 @@ void read_deviations(Fields& fields, InitialDeviations& deviations) {
 /// The keys that a preset chooses.
 void read_form(Fields& fields, ModelOptions& options) {
   fields.choose("norm", options.block.norm, {"layer_norm", "rms_norm"});
-  fields.choose("norm_place", options.block.norm_place, {"post", "pre"});
+  fields.choose("norm_place", options.block.norm_place, {"post", "pre", "branch_output"});
   fields.read("norm_epsilon", options.block.norm_epsilon, above(0));
   fields.choose("activation", options.block.activation, {"gelu", "gelu_tanh", "relu", "silu"});
   fields.read("gated_mlp", options.block.gated_mlp);
   fields.choose("position_encoding", options.block.position_encoding, {"learned", "rotary"});
+  fields.read("rotary_fraction", options.block.rotary_fraction, {.low = 0, .high = 1, .excludes_low = true});
+  fields.choose("query_key_norm", options.block.query_key_norm, {"none", "each_head", "all_heads"});
+  fields.read("parallel_branches", options.block.parallel_branches);
   fields.read("causal", options.block.causal);
   fields.read("biases", options.biases);
+  fields.choose("attention_biases", options.attention_biases, {"same", "none", "query_key_value", "all"});
   fields.read("readout_bias", options.readout_bias);
   fields.read("tied_readout", options.tied_readout);
   fields.read("readout_transform", options.readout_transform);
@@ -45,8 +50,9 @@ void read_form(Fields& fields, ModelOptions& options) {
 
 void read_heads(Fields& fields, ModelOptions& options) {
   BlockForm& form = options.block;
-  fields.read("heads", form.heads, at_least(1));
-  if (options.width % form.heads != 0) {
+  fields.read("heads", form.heads, between(1, widest));
+  fields.read("head_width", form.head_width, between(1, 1 << 14));
+  if (!form.head_width && options.width % form.heads != 0) {
     fields.refuse("heads", detail::concat("which does not divide ", fields.path_of("width"), " (", options.width, ")"));
   }
   fields.read("key_heads", form.key_heads, at_least(1));
@@ -56,13 +62,35 @@ void read_heads(Fields& fields, ModelOptions& options) {
   }
 }
 
+void read_rotary_scaling(Fields& fields, RotaryScaling& scaling) {
+  fields.read("factor", scaling.factor, at_least(1));
+  fields.read("low_turns", scaling.low_turns, above(0));
+  fields.read("high_turns", scaling.high_turns, above(scaling.low_turns));
+  fields.read("original_positions", scaling.original_positions, at_least(1));
+}
+
 void read_rotary(Fields& fields, ModelOptions& options) {
-  fields.read("rotary_base", options.block.rotary_base, between(1, 1e30));
-  const int64_t head_width = options.width / options.block.heads;
-  if (options.block.position_encoding == PositionEncoding::rotary && head_width % 2 != 0) {
-    fields.refuse("position_encoding",
-                  detail::concat("which needs heads of an even width, but ", fields.path_of("width"), " / ",
-                                 fields.path_of("heads"), " is ", head_width));
+  BlockForm& form = options.block;
+  fields.read("rotary_base", form.rotary_base, between(1, 1e30));
+  fields.nest("rotary_scaling", [&](Fields& inner) { read_rotary_scaling(inner, form.rotary_scaling); });
+  if (form.rotary_scaling.factor == 1) fields.settle("rotary_scaling", nullptr);
+
+  const int64_t head_width = head_width_of(options), turned = ops::turned_width(head_width, form);
+  if (form.position_encoding != PositionEncoding::rotary || (turned > 0 && turned % 2 == 0)) return;
+  if (form.rotary_fraction != 1) {
+    fields.refuse("rotary_fraction", detail::concat("which turns ", turned, " of a head's ", head_width,
+                                                    " entries, but that must be an even number above 0"));
+  }
+  const std::string cause =
+      form.head_width ? fields.path_of("head_width") : fields.path_of("width") + " / " + fields.path_of("heads");
+  fields.refuse("position_encoding",
+                detail::concat("which needs heads of an even width, but ", cause, " is ", head_width));
+}
+
+void read_window(Fields& fields, BlockForm& form) {
+  fields.read("attention_window", form.attention_window, between(1, widest));
+  if (form.attention_window && !form.causal) {
+    fields.refuse("attention_window", "which looks back from a query, but " + fields.path_of("causal") + " is false");
   }
 }
 
@@ -118,6 +146,11 @@ void read_model(Fields& fields, ModelOptions& options, const Dimensions& dimensi
 
   read_form(fields, options);
   read_rotary(fields, options);
+  read_window(fields, options.block);
+  if (options.block.parallel_branches && options.block.norm_place == NormPlace::post) {
+    fields.refuse("parallel_branches",
+                  "but " + fields.path_of("norm_place") + " is \"post\", which puts a norm between the branches");
+  }
   if (dimensions.causal && !options.block.causal) {
     fields.refuse("causal", "so the model would see the tokens that the task asks it to predict; set it to true, or " +
                                 fields.path_of("type") + " to gpt2 or llama");

@@ -32,9 +32,42 @@ ModelOptions llama() {
   return options;
 }
 
+ModelOptions gpt_neox() {
+  ModelOptions options;
+  options.block = {.norm_place = NormPlace::pre,
+                   .norm_epsilon = 1e-5,
+                   .causal = true,
+                   .position_encoding = PositionEncoding::rotary,
+                   .rotary_fraction = 0.25,
+                   .parallel_branches = true};
+  options.readout_bias = false;
+  return options;
+}
+
+ModelOptions qwen2() {
+  ModelOptions options = llama();
+  options.attention_biases = AttentionBiases::query_key_value;
+  return options;
+}
+
+ModelOptions qwen3() {
+  ModelOptions options = llama();
+  options.block.query_key_norm = QueryKeyNorm::each_head;
+  return options;
+}
+
+ModelOptions olmo2() {
+  ModelOptions options = llama();
+  options.block.norm_place = NormPlace::branch_output;
+  options.block.norm_epsilon = 1e-5;
+  options.block.query_key_norm = QueryKeyNorm::all_heads;
+  return options;
+}
+
 const std::map<std::string, ModelOptions>& presets() {
   static const std::map<std::string, ModelOptions> all = {
-      {"bert", ModelOptions()}, {"gpt2", gpt2()}, {"llama", llama()}};
+      {"bert", ModelOptions()}, {"gpt2", gpt2()},   {"gpt_neox", gpt_neox()}, {"llama", llama()},
+      {"mistral", llama()},     {"olmo2", olmo2()}, {"qwen2", qwen2()},       {"qwen3", qwen3()}};
   return all;
 }
 
@@ -80,6 +113,10 @@ ModelOptions with_preset(ModelOptions options, const std::string& type, const Di
   follow(options.block.causal, from.block.causal, to.block.causal);
   follow(options.block.gated_mlp, from.block.gated_mlp, to.block.gated_mlp);
   follow(options.block.position_encoding, from.block.position_encoding, to.block.position_encoding);
+  follow(options.block.rotary_fraction, from.block.rotary_fraction, to.block.rotary_fraction);
+  follow(options.block.query_key_norm, from.block.query_key_norm, to.block.query_key_norm);
+  follow(options.block.parallel_branches, from.block.parallel_branches, to.block.parallel_branches);
+  follow(options.attention_biases, from.attention_biases, to.attention_biases);
   follow(options.readout_transform, from.readout_transform, to.readout_transform);
   follow(options.biases, from.biases, to.biases);
   follow(options.readout_bias, from.readout_bias, to.readout_bias);

@@ -31,8 +31,9 @@ ops::Affine affine(const Weights& weights, const std::string& name) {
 
 ops::BlockWeights block_weights(const Weights& weights, const std::string& block) {
   const auto at = [&](const char* name) { return affine(weights, block + name); };
-  return {at("attn.query"), at("attn.key"),   at("attn.value"), at("attn.output"), at("attn_norm"),
-          at("mlp.input"),  at("mlp.output"), at("mlp_norm"),   at("mlp.gate")};
+  return {at("attn.query"), at("attn.key"),        at("attn.value"),   at("attn.output"),
+          at("attn_norm"),  at("mlp.input"),       at("mlp.output"),   at("mlp_norm"),
+          at("mlp.gate"),   at("attn.query_norm"), at("attn.key_norm")};
 }
 
 /// Sees the points whose names begin with `prefix`.
@@ -64,7 +65,7 @@ at::Tensor before_readout(at::Tensor state, const Weights& weights, const ModelO
     return ops::normalize(input, affine(weights, parameters), options.block,
                           hooks_below(hook, point) ? tap_of(hook) : nullptr, point);
   };
-  if (options.block.norm_place == NormPlace::pre) state = normalized(state, "final_norm", "ln_final");
+  if (options.block.norm_place != NormPlace::post) state = normalized(state, "final_norm", "ln_final");
   if (!options.readout_transform) return state;
   const at::Tensor dense = ops::linear(state, affine(weights, "readout_transform"), precision);
   return normalized(ops::activate(dense, options.block.activation), "readout_norm", "mlm_head.ln");
@@ -123,7 +124,7 @@ at::Tensor TransformerArchitecture::forward(const Weights& weights, const Inputs
                                  taps_norm || hooks_below(hook, "hook_") ? tap_of(hook) : nullptr, taps_norm});
 
   at::Tensor mask = inputs.attention_mask;
-  if (mask.defined()) mask = visible_keys(mask, form.causal, inputs.length(), compute.device);
+  if (mask.defined()) mask = visible_keys(mask, {form.causal, form.attention_window}, inputs.length(), compute.device);
   for (int64_t layer = 0; layer < options_.layers; ++layer) {
     state = through_block(state, block_prefix(layer), weights, form, mask, hook, compute);
   }

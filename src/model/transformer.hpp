@@ -5,7 +5,7 @@
 
 namespace abrupt {
 
-/// BERT, GPT-2, LLaMA and all between.
+/// BERT, GPT-2, GPT-NeoX, LLaMA, its relatives, and all between.
 class TransformerArchitecture : public Architecture {
  public:
   /// Refuses options that a config could not hold.

@@ -13,6 +13,7 @@
 
 #include <cmath>
 #include <limits>
+#include <numbers>
 
 namespace abrupt::ops {
 namespace {
@@ -20,6 +21,19 @@ namespace {
 at::Tensor product(const at::Tensor& left, const at::Tensor& right, Precision precision) {
   if (precision == Precision::fp32) return left.matmul(right);
   return left.to(at::kBFloat16).matmul(right.to(at::kBFloat16)).to(left.scalar_type());
+}
+
+at::Tensor normalize_heads(const at::Tensor& heads, const Affine& weights, const BlockForm& form) {
+  if (form.query_key_norm == QueryKeyNorm::none) return heads;
+  if (form.query_key_norm == QueryKeyNorm::each_head) return normalize(heads, weights, form);
+  return normalize(heads.flatten(2), weights, form).view(heads.sizes());
+}
+
+at::Tensor scaled_frequencies(const at::Tensor& frequencies, const RotaryScaling& scaling) {
+  if (scaling.factor == 1) return frequencies;
+  const auto turns = frequencies * (static_cast<double>(scaling.original_positions) / (2 * std::numbers::pi));
+  const auto kept = ((turns - scaling.low_turns) / (scaling.high_turns - scaling.low_turns)).clamp(0, 1);
+  return frequencies * (kept + (1 - kept) / scaling.factor);
 }
 
 at::Tensor attention(const at::Tensor& input, const BlockWeights& weights, const BlockForm& form, Precision precision,
@@ -30,6 +44,8 @@ at::Tensor attention(const at::Tensor& input, const BlockWeights& weights, const
   auto query = by_head("attn.hook_q", weights.query, form.heads);
   auto key = by_head("attn.hook_k", weights.key, form.key_heads.value_or(form.heads));
   auto value = by_head("attn.hook_v", weights.value, form.key_heads.value_or(form.heads));
+  query = normalize_heads(query, weights.query_norm, form);
+  key = normalize_heads(key, weights.key_norm, form);
   if (form.position_encoding == PositionEncoding::rotary) {
     const auto turns = rotary_turns(query.size(1), query.size(3), form, query.device());
     query = tap("attn.hook_rot_q", rotate(query, turns));
@@ -44,7 +60,7 @@ at::Tensor attention(const at::Tensor& input, const BlockWeights& weights, const
                           : visible_scores(scores, form);
   const auto pattern = tap("attn.hook_pattern", tap("attn.hook_attn_scores", scores).softmax(-1));
   const auto mixed = tap("attn.hook_z", product(pattern, value, precision).transpose(1, 2));
-  return tap("hook_attn_out", linear(mixed.flatten(2), weights.attention_output, precision));
+  return linear(mixed.flatten(2), weights.attention_output, precision);
 }
 
 at::Tensor mlp(const at::Tensor& input, const BlockWeights& weights, const BlockForm& form, Precision precision,
@@ -52,7 +68,7 @@ at::Tensor mlp(const at::Tensor& input, const BlockWeights& weights, const Block
   const auto pre = tap("mlp.hook_pre", linear(input, form.gated_mlp ? weights.mlp_gate : weights.mlp_input, precision));
   auto post = activate(pre, form.activation);
   if (form.gated_mlp) post = post * tap("mlp.hook_pre_linear", linear(input, weights.mlp_input, precision));
-  return tap("hook_mlp_out", linear(tap("mlp.hook_post", post), weights.mlp_output, precision));
+  return linear(tap("mlp.hook_post", post), weights.mlp_output, precision);
 }
 
 }  // namespace
@@ -63,17 +79,24 @@ at::Tensor linear(const at::Tensor& input, const Affine& weights, Precision prec
   return weights.bias.defined() ? output + weights.bias : output;
 }
 
+int64_t turned_width(int64_t head_width, const BlockForm& form) {
+  return static_cast<int64_t>(static_cast<double>(head_width) * form.rotary_fraction);
+}
+
 at::Tensor rotary_turns(int64_t positions, int64_t head_width, const BlockForm& form, c10::Device device) {
   const auto fp32 = at::TensorOptions(device).dtype(at::kFloat);
-  const auto frequencies = at::pow(form.rotary_base, at::arange(0, head_width, 2, fp32) / head_width).reciprocal();
-  const auto angles = at::arange(positions, fp32).unsqueeze(1) * frequencies;
+  const int64_t width = turned_width(head_width, form);
+  const auto frequencies = at::pow(form.rotary_base, at::arange(0, width, 2, fp32) / width).reciprocal();
+  const auto angles = at::arange(positions, fp32).unsqueeze(1) * scaled_frequencies(frequencies, form.rotary_scaling);
   return at::stack({angles.cos(), angles.sin()});
 }
 
 at::Tensor rotate(const at::Tensor& heads, const at::Tensor& turns) {
   const auto cosine = turns[0].unsqueeze(1), sine = turns[1].unsqueeze(1);
-  const auto halves = heads.chunk(2, -1);
-  return at::cat({halves[0] * cosine - halves[1] * sine, halves[1] * cosine + halves[0] * sine}, -1);
+  const int64_t pairs = turns.size(-1);
+  const auto parts = heads.split_with_sizes({pairs, pairs, heads.size(-1) - 2 * pairs}, -1);
+  const auto first = parts[0] * cosine - parts[1] * sine, second = parts[1] * cosine + parts[0] * sine;
+  return at::cat({first, second, parts[2].type_as(first)}, -1);
 }
 
 at::Tensor for_each_query_head(const at::Tensor& heads, const BlockForm& form) {
@@ -83,8 +106,9 @@ at::Tensor for_each_query_head(const at::Tensor& heads, const BlockForm& form) {
 
 at::Tensor visible_scores(const at::Tensor& scores, const BlockForm& form) {
   if (!form.causal) return scores;
-  const auto future = at::ones({scores.size(-2), scores.size(-1)}, scores.options().dtype(at::kBool)).triu(1);
-  return scores.masked_fill(future, -std::numeric_limits<double>::infinity());
+  const auto all = at::ones({scores.size(-2), scores.size(-1)}, scores.options().dtype(at::kBool));
+  const auto hidden = form.attention_window ? all.triu(1) | all.tril(-*form.attention_window) : all.triu(1);
+  return scores.masked_fill(hidden, -std::numeric_limits<double>::infinity());
 }
 
 at::Tensor activate(const at::Tensor& input, Activation activation) {
@@ -117,16 +141,22 @@ at::Tensor plain_block(const BlockCall& call) {
   const auto ln2 = [&](const at::Tensor& x) {
     return normalize(x, call.weights.mlp_norm, call.form, see_norms, "ln2");
   };
+  const NormPlace place = call.form.norm_place;
   const auto attended = [&](const at::Tensor& x) {
-    return attention(x, call.weights, call.form, call.compute.precision, call.mask, see);
+    const auto output = attention(place == NormPlace::pre ? ln1(x) : x, call.weights, call.form, call.compute.precision,
+                                  call.mask, see);
+    return see("hook_attn_out", place == NormPlace::branch_output ? ln1(output) : output);
   };
-  const auto mapped = [&](const at::Tensor& x) { return mlp(x, call.weights, call.form, call.compute.precision, see); };
-  if (call.form.norm_place == NormPlace::pre) {
-    const auto middle = see("hook_resid_mid", input + attended(ln1(input)));
-    return middle + mapped(ln2(middle));
-  }
-  const auto middle = ln1(see("hook_resid_mid", input + attended(input)));
-  return ln2(see("hook_resid_post", middle + mapped(middle)));
+  const auto mapped = [&](const at::Tensor& x) {
+    const auto output = mlp(place == NormPlace::pre ? ln2(x) : x, call.weights, call.form, call.compute.precision, see);
+    return see("hook_mlp_out", place == NormPlace::branch_output ? ln2(output) : output);
+  };
+  const auto sum = input + attended(input);
+  if (call.form.parallel_branches) return sum + mapped(input);
+  const auto middle = see("hook_resid_mid", sum);
+  if (place != NormPlace::post) return middle + mapped(middle);
+  const auto normalized = ln1(middle);
+  return ln2(see("hook_resid_post", normalized + mapped(normalized)));
 }
 
 }  // namespace abrupt::ops

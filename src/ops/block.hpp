@@ -20,20 +20,24 @@ struct Affine {
 struct BlockWeights {
   Affine query, key, value, attention_output, attention_norm;
   Affine mlp_input, mlp_output, mlp_norm;
-  Affine mlp_gate{};  ///< if the form has a gated MLP
+  Affine mlp_gate{};                ///< if the form has a gated MLP
+  Affine query_norm{}, key_norm{};  ///< if it has those
 };
 
 /// Sees each named activation, and returns the one to go on with. May be empty.
 using Tap = std::function<at::Tensor(std::string_view hook, const at::Tensor& activation)>;
 
 at::Tensor linear(const at::Tensor& input, const Affine& weights, Precision precision);
-/// The cosines and the sines of rotary positions, [2, position, head width / 2], in fp32.
+/// How many entries of a head its rotary positions turn.
+int64_t turned_width(int64_t head_width, const BlockForm& form);
+/// The cosines and the sines of rotary positions, [2, position, turned width / 2], in fp32.
 at::Tensor rotary_turns(int64_t positions, int64_t head_width, const BlockForm& form, c10::Device device);
-/// Turns entries i and i + head width / 2 of each of `heads` [batch, position, head, head width], in at least fp32.
+/// Turns entries i and i + turned width / 2 of each of `heads` [batch, position, head, head width], in at least fp32.
 at::Tensor rotate(const at::Tensor& heads, const at::Tensor& turns);
 /// Keys or values [batch, position, key head, head width], each head repeated for the query heads that share it.
 at::Tensor for_each_query_head(const at::Tensor& heads, const BlockForm& form);
-/// Attention's scores [..., query, key], with −∞ for the future if the form is causal.
+/// Attention's scores [..., query, key], with −∞ for the future and for what lies before the window, if the form is
+/// causal.
 at::Tensor visible_scores(const at::Tensor& scores, const BlockForm& form);
 
 at::Tensor activate(const at::Tensor& input, Activation activation);

@@ -117,7 +117,12 @@ SavedCall plan_call(const at::Tensor& input, const variable_list& tensors, const
 
 std::optional<std::string> tuned_kernels(const BlockForm& form, const Compute& compute) {
   [[maybe_unused]] const auto& [heads, norm, norm_place, norm_epsilon, activation, causal, key_heads, gated_mlp,
-                                position_encoding, rotary_base] = form;
+                                position_encoding, rotary_base, rotary_fraction, rotary_scaling, head_width,
+                                query_key_norm, parallel_branches, attention_window] = form;
+  if (norm_place == NormPlace::branch_output || rotary_fraction != 1 || head_width ||
+      query_key_norm != QueryKeyNorm::none || parallel_branches || attention_window) {
+    return std::nullopt;
+  }
   const bool serves = compute.kernels == Kernels::tuned && compute.device.is_cpu() &&
                       (compute.precision == Precision::fp32 || cpu::has_bf16_kernels());
   return serves ? std::optional<std::string>(cpu::kernels().name) : std::nullopt;
@@ -126,7 +131,7 @@ std::optional<std::string> tuned_kernels(const BlockForm& form, const Compute& c
 bool supports_block(const BlockCall& call) {
   const auto& [input, weights, form, compute, mask, tap, taps_norms] = call;
   [[maybe_unused]] const auto& [query, key, value, attention_output, attention_norm, mlp_input, mlp_output, mlp_norm,
-                                mlp_gate] = weights;
+                                mlp_gate, query_norm, key_norm] = weights;
   return tuned_kernels(form, compute) && !mask.defined() && !tap && block_fits_kernels(input, flatten(weights), form);
 }
 

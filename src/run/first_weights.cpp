@@ -103,6 +103,18 @@ std::shared_ptr<const HuggingFaceFolder> imported_folder(const Run& run) {
   return std::make_shared<const HuggingFaceFolder>(copy);
 }
 
+std::optional<int64_t> end_of_imported_series(const Run& run) {
+  const Json step = read_record(run.folder()).first_weights.value("/imported/last_step"_json_pointer, Json());
+  return step.is_null() ? std::nullopt : std::optional(step.get<int64_t>());
+}
+
+void require_trained_here(const Run& run) {
+  if (!end_of_imported_series(run)) return;
+  throw InputError(run.folder(),
+                   " holds checkpoints that were trained elsewhere, with batches and an optimizer that it does not "
+                   "have; to train on from one, import that folder alone");
+}
+
 void check_start_from(const Experiment& experiment) { const FirstWeights check(experiment, Warn()); }
 
 }  // namespace abrupt

@@ -35,6 +35,12 @@ class FirstWeights {
 /// A run's copy of the Hugging Face folder that it began from; null if there was none. Refuses one that was altered.
 std::shared_ptr<const HuggingFaceFolder> imported_folder(const Run& run);
 
+/// The step at which the run's copy of a Hugging Face folder was saved, if the run is a series of such folders.
+std::optional<int64_t> end_of_imported_series(const Run& run);
+
+/// Refuses such a series, which nothing can replay or continue: its batches and its optimizer are not known.
+void require_trained_here(const Run& run);
+
 /// Refuses what `train` would refuse of `train.start_from`, and writes nothing.
 void check_start_from(const Experiment& experiment);
 

@@ -7,6 +7,7 @@
 #include "io/json_files.hpp"
 #include "run/checkpoint.hpp"
 #include "run/curves.hpp"
+#include "run/first_weights.hpp"
 #include "run/floors.hpp"
 #include "run/layout.hpp"
 #include "run/machine.hpp"
@@ -144,6 +145,7 @@ Model Run::model_at(int64_t step, const Compute& compute) const {
 Batch Run::held_out() const { return evaluation_data(experiment()); }
 
 Batch Run::batch_at(int64_t step) const {
+  require_trained_here(*this);
   if (const int64_t steps = experiment().train.steps; step < 0 || step >= steps) {
     throw InputError(folder_, " has no batch at step ", step, ": its ", steps,
                      " updates take the batches from step 0 on");

@@ -3,6 +3,7 @@
 #include "core/device.hpp"
 #include "experiment/parts.hpp"
 #include "model/layout.hpp"
+#include "run/first_weights.hpp"
 #include "run/layout.hpp"
 #include "run/machine.hpp"
 #include "train/memory.hpp"
@@ -71,6 +72,7 @@ Experiment changed(Experiment before, const Overrides& overrides) {
 }
 
 History forked_history(const Run& parent, int64_t step, const Overrides& overrides) {
+  require_trained_here(parent);
   run_folder::require_checkpoint(parent.folder(), parent.checkpoints(), step);
   const auto drops = parent.experiment().drops;  // they may have been edited
   const History past = history_of(parent);

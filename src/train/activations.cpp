@@ -1,5 +1,6 @@
 #include "train/activations.hpp"
 
+#include "model/layout.hpp"
 #include "ops/block.hpp"
 #include "ops/cuda/block.hpp"
 
@@ -15,10 +16,12 @@ struct Kept {
 Kept by_reference(const ModelOptions& model, int64_t patterns, bool bf16) {
   const BlockForm& form = model.block;
   const int64_t width = model.width, hidden = model.mlp_width.value_or(0);
-  const int64_t norms = (form.norm == NormKind::rms_norm ? 4 : 2) * width;
+  const int64_t head_width = head_width_of(model), heads = form.heads + form.key_heads.value_or(form.heads);
+  const int64_t normalized = 2 * width + (form.query_key_norm == QueryKeyNorm::none ? 0 : heads * head_width);
+  const int64_t norms = (form.norm == NormKind::rms_norm ? 2 : 1) * normalized;
   const int64_t rounded_inputs = bf16 ? (form.gated_mlp ? 5 : 4) : 2;  // each product rounds a copy of its own
   return {norms + (form.gated_mlp ? 3 : 1) * hidden + patterns,
-          (rounded_inputs + 4) * width + hidden + (bf16 ? patterns : 0)};
+          rounded_inputs * width + 4 * form.heads * head_width + hidden + (bf16 ? patterns : 0)};
 }
 
 Kept by_fused(const ModelOptions& model, int64_t patterns, bool bf16) {

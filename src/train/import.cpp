@@ -2,13 +2,13 @@
 
 #include <c10/util/accumulate.h>
 
+#include <algorithm>
+
 #include "abrupt/model/hugging_face.hpp"
+#include "abrupt/tasks/evaluate.hpp"
 #include "core/device.hpp"
 #include "core/names.hpp"
-#include "experiment/raw_config.hpp"
 #include "io/files.hpp"
-#include "io/json_files.hpp"
-#include "model/hugging_face_config.hpp"
 #include "model/hugging_face_folder.hpp"
 #include "run/checkpoint.hpp"
 #include "run/first_weights.hpp"
@@ -16,74 +16,13 @@
 #include "run/machine.hpp"
 #include "run/start.hpp"
 #include "run/summary.hpp"
+#include "train/import_experiment.hpp"
+#include "train/import_series.hpp"
 #include "train/memory.hpp"
 
 namespace abrupt {
 namespace fs = std::filesystem;
 namespace {
-
-constexpr int64_t usual_sequence_length = 256;
-
-/// The user's config, or one for fine-tuning, with the overrides.
-RawConfig users_config(const ImportOptions& options) {
-  const Json fine_tuning = {{"task", {{"type", "text"}}},
-                            {"optimizer", {{"type", "adam"}, {"learning_rate", 2e-5}}},
-                            {"train", {{"steps", 1000}, {"batch_size", 8}, {"eval_size", 64}}}};
-  const Json config = options.config.empty() ? fine_tuning : read_json(options.config);
-  RawConfig raw = naming(options.config, [&] { return RawConfig(config, options.config.parent_path()); });
-  for (const std::string key : {"task", "optimizer"}) {
-    if (!raw.json().contains(key)) raw.set({key + "=" + to_text(fine_tuning.at(key))});
-  }
-  for (const std::string& change : options.overrides) {
-    if (change.starts_with("model.") || change.starts_with("model=")) {
-      throw InputError("cannot set ", change, ": the imported folder supplies the model");
-    }
-  }
-  raw.set(options.overrides);
-  return raw;
-}
-
-/// What the task `text` must know of the model, as far as the user has not said it.
-Overrides fit_text(const Json& task, const fs::path& source, const HuggingFaceConfig& config, const Warn& warn) {
-  Overrides changes;
-  const auto lacks = [&](const std::string& key) { return task.value(key, Json()).is_null(); };
-  const auto supply = [&](const std::string& key, int64_t value) {
-    if (lacks(key)) changes.push_back(detail::concat("task.", key, "=", value));
-  };
-  supply("vocabulary", config.vocabulary);
-  supply("sequence_length", std::min(config.model.at("positions").get<int64_t>(), usual_sequence_length));
-  if (config.model.at("causal") == true || !lacks("mask_token")) return changes;
-  const std::optional<int64_t> mask = find_mask_token(source);
-  if (!mask) warn("no tokenizer says which token is [MASK], so it is the last one; task.mask_token sets another");
-  supply("mask_token", mask.value_or(config.vocabulary - 1));
-  return changes;
-}
-
-/// The user's experiment with the folder's model, and the number of that model's outputs.
-std::pair<Experiment, int64_t> experiment_for(const fs::path& source, const HuggingFaceConfig& config,
-                                              const ImportOptions& options, const Warn& warn) {
-  RawConfig raw = users_config(options);
-  if (raw.json().contains("model")) {
-    warn(detail::concat("the key model of ", options.config, " is not used: ", source, " supplies the model"));
-  }
-  const Json task = raw.json().at("task");
-  const bool is_text = task.contains("type") && task["type"] == "text";
-  if (is_text) raw.set(fit_text(task, source, config, warn));
-
-  // On a text, a classifier of anything but tokens is one more head that is not used.
-  const bool classifies = config.labels && (!is_text || config.labels == config.vocabulary);
-  Json model = config.model;
-  if (classifies) model.update({{"tied_readout", false}, {"readout_transform", false}, {"readout_bias", true}});
-  raw.set({"model=" + to_text(model)});
-  try {
-    return {parse_raw_config(raw, options.registry), classifies ? config.labels.value_or(0) : config.vocabulary};
-  } catch (const InputError& error) {
-    const auto* of_key = dynamic_cast<const KeyError*>(&error);
-    const bool of_model = of_key != nullptr && of_key->path().starts_with("model.");
-    if (!of_model && options.config.empty()) throw;
-    throw InputError(of_model ? source / HuggingFaceFolder::config_file : options.config, ": ", error.what());
-  }
-}
 
 bool has_data(const Experiment& experiment) {
   return experiment.task.at("type") != "text" || !experiment.task.value("path", Json()).is_null();
@@ -100,30 +39,20 @@ void check_weights_fit(const Experiment& experiment, const Dimensions& dimension
   }
 }
 
-}  // namespace
+HuggingFaceConfig config_in(const fs::path& source) {
+  return read_hugging_face_config(source / HuggingFaceFolder::config_file);
+}
 
-Run import_hugging_face(const fs::path& source, const fs::path& folder, const ImportOptions& options,
-                        const Monitor& monitor) {
-  const Warn warn = monitor.on_warning ? monitor.on_warning : [](const std::string&) {};
-  if (!is_directory(source)) {
-    throw InputError("there is no folder ", source, "; to fetch a model: hf download NAME --local-dir DIR");
-  }
-  run_folder::protect(folder);
-  require_vacant(folder);
-  const HuggingFaceConfig config = read_hugging_face_config(source / HuggingFaceFolder::config_file);
+Run import_model(const fs::path& source, const fs::path& folder, const ImportOptions& options, const Monitor& monitor) {
+  const Warn& warn = monitor.on_warning;
+  const HuggingFaceConfig config = config_in(source);
   const auto imported = std::make_shared<const HuggingFaceFolder>(source);
-  const auto [given, outputs] = experiment_for(source, config, options, warn);
-  if (given.train.start_from) throw InputError("train.start_from must be null: the imported folder gives the weights");
-  const Dimensions dimensions = make_task(given)->info().dimensions;
-  if (dimensions.vocabulary != config.vocabulary || dimensions.outputs != outputs) {
-    throw InputError("the task has ", dimensions.vocabulary, " tokens and ", dimensions.outputs,
-                     " outputs, but the model in ", source, " has ", config.vocabulary, " and ", outputs);
-  }
-  imported->check(given.model, dimensions, config.language_model || outputs == config.labels, warn);
+  const ImportedExperiment planned = imported_experiment(source, config, options, warn);
+  imported->check(planned.experiment.model, planned.dimensions, planned.needs_head, warn);
 
-  const c10::Device device = find_device(given.device);
-  const Experiment experiment = resolved(given, device);
-  check_weights_fit(experiment, dimensions, source);
+  const c10::Device device = find_device(planned.experiment.device);
+  const Experiment experiment = resolved(planned.experiment, device);
+  check_weights_fit(experiment, planned.dimensions, source);
   if (has_data(experiment)) check_memory(experiment, device);
   warn("dropout is off" + (config.dropouts.empty() ? "" : ", although the model has " + listing(config.dropouts)));
 
@@ -132,7 +61,7 @@ Run import_hugging_face(const fs::path& source, const fs::path& folder, const Im
     const FolderLock lock(folder);
     const FirstWeights first_weights(experiment, imported);
     start_run(folder, to_json(experiment), [&] {
-      Model model(experiment.model, dimensions);
+      Model model(experiment.model, planned.dimensions);
       first_weights.fill(model);
       Checkpoint(folder, 0).write({}, model.weights(), {});
       return new_record({{0, experiment}}, device, first_weights.store(folder));
@@ -143,10 +72,118 @@ Run import_hugging_face(const fs::path& source, const fs::path& folder, const Im
   return has_data(experiment) ? resume(run, 0, monitor) : run;  // which takes the metrics of step 0
 }
 
+void require_one_model(const CheckpointSeries& series, const ImportedExperiment& planned, const Warn& warn) {
+  const fs::path& last = series.rbegin()->second;
+  const Json model = config_in(last).model;
+  for (const auto& [step, source] : series) {
+    const Json other = config_in(source).model;
+    if (const Json changes = Json::diff(model, other); !changes.empty()) {
+      const Json::json_pointer key(changes.front().at("path").get<std::string>());
+      throw InputError(source, " holds another model than ", last, ": ", key.back(), " is ", other.value(key, Json()),
+                       ", not ", model.value(key, Json()));
+    }
+    HuggingFaceFolder(source).check(planned.experiment.model, planned.dimensions, planned.needs_head,
+                                    source == last ? warn : Warn());
+  }
+}
+
+/// `loss` is the held-out loss: ours if we can measure it, and else Trainer's.
+void take_eval_loss(RowsByStep& rows) {
+  for (auto& [step, row] : rows) {
+    if (!row.contains("eval_loss")) continue;
+    const Json loss = row["eval_loss"];
+    row.erase("eval_loss");
+    row["loss"] = loss;
+  }
+}
+
+/// Makes the config say what the series holds. Unless the user chose, it watches the loss that has the most points.
+Experiment fitted_to(const CheckpointSeries& series, const RowsByStep& rows, Experiment experiment) {
+  std::vector<int64_t> steps;
+  for (const auto& [step, source] : series) steps.push_back(step);
+  experiment.train.steps = steps.back();
+  experiment.train.checkpoint_every = experiment.train.eval_every = steps;
+  const auto points = [&](const char* metric) {
+    return std::ranges::count_if(rows, [&](const auto& entry) { return entry.second.contains(metric); });
+  };
+  if (!experiment.drops && points("train_loss") > (has_data(experiment) ? std::ssize(steps) : points("loss"))) {
+    experiment.drops = std::vector<Watch>{{"train_loss", Direction::down}};
+  }
+  return experiment;
+}
+
+/// Takes each checkpoint through one model into the run, and adds its held-out metrics to `rows`.
+void write_checkpoints(const CheckpointSeries& series, const Experiment& experiment, c10::Device device,
+                       const fs::path& folder, RowsByStep& rows, const Monitor& monitor) {
+  const ComputeScope threads(measuring_threads(experiment));
+  const std::optional<Batch> data = has_data(experiment) ? std::optional(evaluation_data(experiment)) : std::nullopt;
+  Model model = make_model(experiment, compute_of(experiment, device));
+  RepeatFinder repeats(folder);
+  for (const auto& [step, source] : series) {
+    if (monitor.should_stop && monitor.should_stop()) throw Error("the import was stopped before ", source);
+    HuggingFaceFolder(source).fill(model, experiment.init_seed.value_or(experiment.seed));
+    Checkpoint(folder, step).write({.step = step}, model.weights(), {});
+    repeats.add(step, model);
+    Json& row = rows.try_emplace(step, Json{{"step", step}}).first->second;
+    if (data) row.update(evaluate(model, *data, experiment.train.interventions));
+    if (monitor.on_progress) monitor.on_progress({step, experiment.train.steps, row});
+  }
+  repeats.report(series, monitor.on_warning);
+}
+
+Run import_series(const fs::path& source, const CheckpointSeries& series, const fs::path& folder,
+                  const ImportOptions& options, const Monitor& monitor) {
+  const Warn& warn = monitor.on_warning;
+  const fs::path& last = series.rbegin()->second;
+  const ImportedExperiment planned = imported_experiment(last, config_in(last), options, warn);
+  require_one_model(series, planned, warn);
+  RowsByStep rows = read_trainer_log(source, series);
+  if (!has_data(planned.experiment)) take_eval_loss(rows);
+  const c10::Device device = find_device(planned.experiment.device);
+  const Experiment experiment = resolved(fitted_to(series, rows, planned.experiment), device);
+  check_weights_fit(experiment, planned.dimensions, last);
+  if (!TensorFolder::lack_in(source)) {
+    warn(detail::concat("the model in ", source,
+                        " itself is left out; to import that one, give it a folder without checkpoints"));
+  }
+
+  create_folder(folder);
+  const FolderLock lock(folder);
+  start_run(folder, to_json(experiment), [&] {
+    write_checkpoints(series, experiment, device, folder, rows, monitor);
+    MetricsLog log(folder, 0);
+    for (const auto& [step, row] : rows) log.append(row);
+    log.sync();
+    Json origin = FirstWeights(experiment, std::make_shared<const HuggingFaceFolder>(last)).store(folder);
+    origin["imported"]["last_step"] = series.rbegin()->first;
+    return new_record({{0, experiment}}, device, origin);
+  });
+  Run run(folder, options.registry, warn);
+  write_summary(run, RunStatus::finished);
+  return run;
+}
+
+}  // namespace
+
+Run import_hugging_face(const fs::path& source, const fs::path& folder, const ImportOptions& options,
+                        const Monitor& monitor) {
+  if (!is_directory(source)) {
+    throw InputError("there is no folder ", source, "; to fetch a model: hf download NAME --local-dir DIR");
+  }
+  run_folder::protect(folder);
+  require_vacant(folder);
+  Monitor follower = monitor;
+  if (!follower.on_warning) follower.on_warning = [](const std::string&) {};
+  const CheckpointSeries series = find_series(source, follower.on_warning);
+  return series.empty() ? import_model(source, folder, options, follower)
+                        : import_series(source, series, folder, options, follower);
+}
+
 void export_hugging_face(const Run& run, int64_t step, const fs::path& folder) {
   const auto imported = imported_folder(run);
   const Model model = run.model_at(step, Compute());
-  imported ? imported->write(model, step > 0, folder) : export_hugging_face(model, folder);
+  const bool trained = step != end_of_imported_series(run).value_or(0);
+  imported ? imported->write(model, trained, folder) : export_hugging_face(model, folder);
 }
 
 }  // namespace abrupt

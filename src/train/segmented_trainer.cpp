@@ -42,6 +42,7 @@ SegmentedTrainer::SegmentedTrainer(History history, c10::Device device, const Tr
 
 SegmentedTrainer SegmentedTrainer::restored(const Run& run, History history, c10::Device device,
                                             const std::optional<Counters>& resume_point) {
+  require_trained_here(run);
   if (!resume_point) return {std::move(history), device, [&](Model& model) { FirstWeights(run).fill(model); }};
   const Checkpoint checkpoint(run.folder(), resume_point->step);
   if (const auto foreign = checkpoint.foreign_to(read_record(run.folder()))) throw InputError(*foreign, "; remove it");

@@ -21,6 +21,7 @@ TINY = {
     "optimizer": {"type": "adam", "learning_rate": 1e-2},
     "train": {"steps": 20, "batch_size": 11, "eval_every": 5, "eval_size": 37, "checkpoint_every": 10},
 }
+VOCABULARY = 23  # of `text`
 HOSTILE = '<!--<script></script><img src="x" onerror="alert(1)"><a href="x">a</a> <b>&amp; %{x} $x$'
 
 
@@ -68,6 +69,14 @@ def abrupt(tmp_path_factory):
 def tiny_run(abrupt, tmp_path_factory):
     """A finished run of the tiny config, shared by all tests: copy it before changing it."""
     return abrupt.train(tmp_path_factory.mktemp("runs") / "tiny")
+
+
+@pytest.fixture(scope="session")
+def text(tmp_path_factory):
+    """The changes that give a run a small text."""
+    path = tmp_path_factory.mktemp("text") / "text.bin"
+    np.random.default_rng(0).integers(0, VOCABULARY, 2000).astype("<u2").tofile(path)
+    return {"task.path": str(path), "task.sequence_length": 11, "device": TINY["device"], "threads": 1}
 
 
 @pytest.fixture(scope="module")

@@ -9,12 +9,11 @@ import numpy as np
 import pytest
 import torch
 import transformers
-from conftest import ROOT, TINY
+from conftest import ROOT, VOCABULARY
 from safetensors.torch import load_file, save_file
 from tokenizers import Tokenizer, models, pre_tokenizers
 from torch.nn.functional import cross_entropy
 
-VOCABULARY = 23
 SIZES = {"vocab_size": VOCABULARY, "hidden_size": 24, "num_hidden_layers": 2, "num_attention_heads": 4}
 SIZES |= {"max_position_embeddings": 13}
 MLP = {"intermediate_size": 37}
@@ -77,14 +76,6 @@ def assert_same_folder(one, other):
 def loss_of(model, batch):
     targets = batch["targets"].masked_fill(batch["weights"] == 0, -100) if "weights" in batch else batch["targets"]
     return cross_entropy(model(batch["tokens"])[0].flatten(0, 1), targets.flatten())
-
-
-@pytest.fixture(scope="module")
-def text(tmp_path_factory):
-    """The changes that give a run a small text."""
-    path = tmp_path_factory.mktemp("text") / "text.bin"
-    np.random.default_rng(0).integers(0, VOCABULARY, 2000).astype("<u2").tofile(path)
-    return {"task.path": str(path), "task.sequence_length": 11, "device": TINY["device"], "threads": 1}
 
 
 @pytest.fixture(scope="module")
@@ -223,9 +214,9 @@ def refusal(abrupt, source, *arguments):
         ("gpt2", {"add_cross_attention": True}, "add_cross_attention"),
         ("gpt2 untied", {"tie_word_embeddings": True}, "tie_word_embeddings"),
         ("llama", {"rope_scaling": {"type": "linear", "factor": 2.0}}, "rope_scaling.type"),
-        ("llama", {"rope_parameters": {"rope_type": "llama3"}}, "rope_parameters.rope_type"),
-        ("llama", {"head_dim": 8}, "head_dim"),
-        ("llama", {"attention_bias": True}, "attention_bias"),
+        ("llama", {"rope_parameters": {"rope_type": "yarn"}}, "rope_parameters.rope_type"),
+        ("llama", {"head_dim": 8}, "self_attn.k_proj"),
+        ("llama", {"sliding_window": 4}, "sliding_window"),
         ("llama", {"quantization_config": {"bits": 4}}, "quantization_config"),
     ],
     ids=str,

@@ -31,6 +31,9 @@ struct Scaling {
 /// for and of whether it is the mask.
 enum class Input { tokens, values };
 
+/// Which of attention's four maps have a bias. `same` is all or none, as the model's `biases` says.
+enum class AttentionBiases { same, none, query_key_value, all };
+
 /// The `model` of a config. The defaults are the `bert` preset at the paper's size.
 struct ModelOptions {
   std::string type = "bert";  ///< a new one takes effect when the options are used, as by `with_preset`
@@ -52,6 +55,7 @@ struct ModelOptions {
   /// A token whose embedding gets no gradient from the input. A tied readout still trains it.
   std::optional<int64_t> padding_token{};
   Scaling init_scaling{};  ///< multiplies `init_std`
+  AttentionBiases attention_biases = AttentionBiases::same;
 };
 
 /// What a task needs of a model.

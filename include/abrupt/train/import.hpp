@@ -12,8 +12,11 @@ struct ImportOptions {
   Registry registry{};
 };
 
-/// Starts a run in `folder` whose step 0 is the BERT, GPT-2 or LLaMA of the Hugging Face folder `source`, for `resume`
-/// to train. Refuses by its name a setting that the model cannot honour, and warns that dropout is off.
+/// Starts a run in `folder` whose step 0 is the model of the Hugging Face folder `source`, for `resume` to train.
+/// Refuses by its name a setting that the model cannot honour, and warns that dropout is off.
+///
+/// A `source` that holds `checkpoint-N` or `stepN` folders gives a finished run with a checkpoint at each N, which can
+/// be measured but not trained. `monitor` then hears of each checkpoint, and stopping it throws and leaves no run.
 Run import_hugging_face(const std::filesystem::path& source, const std::filesystem::path& folder,
                         const ImportOptions& options = {}, const Monitor& monitor = {});
 

@@ -16,14 +16,19 @@ namespace {
 
 std::optional<std::string> fused_kernels(const BlockForm& form, const Compute& compute) {
   [[maybe_unused]] const auto& [heads, norm, norm_place, norm_epsilon, activation, causal, key_heads, gated_mlp,
-                                position_encoding, rotary_base] = form;
+                                position_encoding, rotary_base, rotary_fraction, rotary_scaling, head_width,
+                                query_key_norm, parallel_branches, attention_window] = form;
+  if (norm_place == NormPlace::branch_output || head_width || query_key_norm != QueryKeyNorm::none ||
+      parallel_branches || attention_window) {
+    return std::nullopt;
+  }
   return compute.kernels == Kernels::fused ? std::optional<std::string>("fused") : std::nullopt;
 }
 
 bool supports_fused_block(const BlockCall& call) {
   const auto& [input, weights, form, compute, mask, tap, taps_norms] = call;
   [[maybe_unused]] const auto& [query, key, value, attention_output, attention_norm, mlp_input, mlp_output, mlp_norm,
-                                mlp_gate] = weights;
+                                mlp_gate, query_norm, key_norm] = weights;
   return fused_kernels(form, compute) && !mask.defined() && !tap;
 }
 

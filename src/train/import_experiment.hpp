@@ -1,0 +1,20 @@
+#pragma once
+
+#include <filesystem>
+
+#include "abrupt/train/import.hpp"
+#include "model/hugging_face_config.hpp"
+
+namespace abrupt {
+
+struct ImportedExperiment {
+  Experiment experiment;
+  Dimensions dimensions;
+  bool needs_head = false;  ///< the folder's class has the model's readout, so none may be drawn
+};
+
+/// The user's experiment with the model of the Hugging Face folder `source`. Refuses a task that does not fit it.
+ImportedExperiment imported_experiment(const std::filesystem::path& source, const HuggingFaceConfig& config,
+                                       const ImportOptions& options, const Warn& warn);
+
+}  // namespace abrupt
