@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.24)
 project(abrupt VERSION 0.1.0 LANGUAGES CXX)
 
 option(ABRUPT_BUILD_TESTS "Build the tests, examples and benchmarks" OFF)
+option(ABRUPT_BUILD_PYTHON "Build the Python module, which needs PyTorch and not only LibTorch" OFF)
 option(ABRUPT_WERROR "Treat compiler warnings as errors" OFF)
 option(ABRUPT_UNITY_BUILD "Compile each folder as one unit" ON)
 option(ABRUPT_USE_MPI "Share training between the ranks of mpirun, if MPI is found" ON)
@@ -65,6 +66,10 @@ set_target_properties(abrupt_command PROPERTIES OUTPUT_NAME abrupt BUILD_WITH_IN
 target_link_libraries(abrupt_command PRIVATE abrupt)
 
 include(cmake/install.cmake)
+
+if(ABRUPT_BUILD_PYTHON)
+  add_subdirectory(python)
+endif()
 
 if(ABRUPT_BUILD_TESTS)
   enable_testing()

@@ -9,7 +9,7 @@ export MAMBA_ALWAYS_YES := true
 export CCACHE_BASEDIR := $(CURDIR)
 export CCACHE_SLOPPINESS := pch_defines,time_macros
 
-.PHONY: build demo test bench sanitize lint everything
+.PHONY: build demo python test bench sanitize lint everything
 
 build: build/build.ninja
 	cmake --build --preset default --parallel $(JOBS) --target abrupt_command
@@ -18,7 +18,12 @@ demo: build
 	build/bin/abrupt train configs/quick.json --out runs/quick --resume
 	build/bin/abrupt analyze runs/quick
 
-test: .env/.tools-installed everything
+python: .env/.pytorch-installed build
+	cmake --build --preset default --parallel $(JOBS) --target abrupt_python
+	cmake --install build --component python --prefix "$$(python -c 'import site; print(site.getsitepackages()[0])')" > /dev/null
+	ln -sf ../../build/bin/abrupt .env/bin/abrupt
+
+test: .env/.tools-installed everything python
 	ctest --preset default --verbose
 	python -m pytest
 
@@ -35,7 +40,7 @@ sanitize: build/build.ninja
 lint: .env/.tools-installed everything
 	python .ci/lint.py
 
-everything: build/build.ninja
+everything: .env/.pytorch-installed build/build.ninja
 	cmake --build --preset default --parallel $(JOBS)
 
 build/build.ninja: CMakePresets.json .env/.created
@@ -48,7 +53,11 @@ build/build.ninja: CMakePresets.json .env/.created
 	$(CONDA) env create --quiet --prefix "$(ENV)" --file environment.yml
 	touch $@
 
-.env/.tools-installed: .env/.created tests/conda-packages.txt tests/pip-packages.txt
+.env/.pytorch-installed: .env/.created python/conda-packages.txt
+	$(CONDA) install --quiet --prefix "$(ENV)" --override-channels --channel conda-forge --file python/conda-packages.txt
+	touch $@
+
+.env/.tools-installed: .env/.pytorch-installed tests/conda-packages.txt tests/pip-packages.txt
 	$(CONDA) install --quiet --prefix "$(ENV)" --override-channels --channel conda-forge --file tests/conda-packages.txt
 	python -m pip install --quiet --requirement tests/pip-packages.txt
 	touch $@

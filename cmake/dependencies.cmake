@@ -1,7 +1,11 @@
 # LibTorch comes from the user. The small dependencies come from the system if it has them, else from their makers.
 include(FetchContent)
 
-find_package(Torch 2.10 REQUIRED GLOBAL)
+if(SKBUILD)
+  include(${CMAKE_CURRENT_LIST_DIR}/pytorch.cmake)
+else()
+  find_package(Torch 2.10 REQUIRED GLOBAL)
+endif()
 find_package(OpenMP REQUIRED COMPONENTS CXX)
 
 set(JSON_Install ON)
@@ -37,8 +41,8 @@ endif()
 
 # The report embeds plotly.js, which Python's plotly package carries.
 find_package(Python3 QUIET COMPONENTS Interpreter)
-find_file(ABRUPT_PLOTLY_JS plotly.min.js HINTS ${Python3_SITELIB}/plotly/package_data PATH_SUFFIXES share/plotly
-          DOC "plotly.min.js, from Python's plotly package")
+find_file(ABRUPT_PLOTLY_JS plotly.min.js HINTS ${Python3_SITELIB}/plotly/package_data
+          PATH_SUFFIXES share/plotly plotly/package_data DOC "plotly.min.js, from Python's plotly package")
 if(NOT ABRUPT_PLOTLY_JS)
   if(NOT Python3_FOUND)
     message(FATAL_ERROR "The report needs plotly.js: install Python with pip, or pass -DABRUPT_PLOTLY_JS=plotly.min.js")

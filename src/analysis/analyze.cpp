@@ -7,6 +7,7 @@
 
 #include "analysis/built_in.hpp"
 #include "analysis/figures.hpp"
+#include "analysis/recorded.hpp"
 #include "analysis/stored_table.hpp"
 #include "core/device.hpp"
 #include "core/names.hpp"
@@ -16,6 +17,7 @@
 #include "run/layout.hpp"
 #include "run/machine.hpp"
 #include "run/measuring.hpp"
+#include "run/recorded.hpp"
 #include "tasks/splits.hpp"
 
 namespace abrupt {
@@ -23,9 +25,10 @@ namespace {
 
 using Analyses = std::map<std::string, Analysis>;
 
-Analyses choose_analyses(const Subject& subject, const Task& task, const std::vector<std::string>& names,
+/// A recorded run has no `task`.
+Analyses choose_analyses(const Subject& subject, const Task* task, const std::vector<std::string>& names,
                          std::map<std::string, std::string>& left_out) {
-  const Analyses known = analysis::known(subject.run.registry());
+  const Analyses known = (task != nullptr ? analysis::known : analysis::known_for_weights)(subject.run.registry());
   const auto known_names = keys_of(known);
 
   Analyses chosen;
@@ -35,7 +38,7 @@ Analyses choose_analyses(const Subject& subject, const Task& task, const std::ve
                        listing(known_names));
     }
     const auto& analysis = known.at(name);
-    const std::string to_task = analysis.objection ? analysis.objection(task) : "";
+    const std::string to_task = task != nullptr && analysis.objection ? analysis.objection(*task) : "";
     const std::string objection = to_task.empty() && analysis.run_objection ? analysis.run_objection(subject) : to_task;
     if (objection.empty()) {
       chosen[name] = analysis;
@@ -136,7 +139,8 @@ void work_through(const std::vector<int64_t>& steps, std::vector<Job>& jobs, con
   for (const int64_t step : steps) {
     std::optional<Model> model;
     try {
-      model = subject.run.model_at(step, subject.final_model.compute());
+      model = run_folder::is_recorded(subject.run.folder()) ? analysis::recorded_model(subject.run, step)
+                                                            : subject.run.model_at(step, subject.final_model.compute());
     } catch (const Error& error) {
       if (steps.size() == 1) throw;
       monitor.on_warning(detail::concat("step ", step, " is passed over: ", error.what()));
@@ -166,10 +170,38 @@ AnalyzeMonitor with_every_member(AnalyzeMonitor monitor) {
   return monitor;
 }
 
+void store_tables(const Analyses& analyses, const std::vector<int64_t>& steps, const Subject& subject,
+                  int64_t final_step, const Json& settings, const std::filesystem::path& folder,
+                  const AnalyzeMonitor& monitor, AnalyzeSummary& summary) {
+  create_folder(folder);
+  const FolderLock lock(folder, monitor.on_warning);
+  auto jobs = plan_jobs(analyses, subject, final_step, settings, folder);
+  work_through(steps, jobs, subject, monitor, summary);
+  for (const auto& job : jobs) {
+    job.table.join();
+    if (std::filesystem::exists(job.table.path())) summary.tables[job.name] = job.table.path();
+  }
+}
+
+AnalyzeSummary analyze_recorded(const Run& run, const AnalyzeOptions& options, const AnalyzeMonitor& monitor) {
+  if (!options.overrides.empty() || options.split != AnalyzeOptions().split) {
+    throw InputError(run.folder(), " is a recorded run, which has no task to change and no split to choose");
+  }
+  const int64_t final_step = run.last_checkpoint();
+  const Subject subject{run, options.split, analysis::recorded_model(run, final_step)};
+  AnalyzeSummary summary;
+  const auto analyses = choose_analyses(subject, nullptr, options.names, summary.left_out);
+  const auto steps = choose_steps(run, options.steps, final_step, monitor.on_warning);
+  const Json settings = {{"task", Json::object()}, {"first_step", run.checkpoints().front()}};
+  store_tables(analyses, steps, subject, final_step, settings, run.folder() / "analysis", monitor, summary);
+  return summary;
+}
+
 }  // namespace
 
 AnalyzeSummary analyze(const Run& run, const AnalyzeOptions& options, const AnalyzeMonitor& monitor) {
   const auto follower = with_every_member(monitor);
+  if (run_folder::is_recorded(run.folder())) return analyze_recorded(run, options, follower);
   const auto experiment = measuring_experiment(run, options.overrides);
   const auto task = make_task(experiment);
   split_size(task->info(), options.split);  // which refuses one that the task lacks
@@ -179,7 +211,7 @@ AnalyzeSummary analyze(const Run& run, const AnalyzeOptions& options, const Anal
   const Subject subject{run, options.split, run.model_at(final_step, compute), options.overrides};
 
   AnalyzeSummary summary;
-  const auto analyses = choose_analyses(subject, *task, options.names, summary.left_out);
+  const auto analyses = choose_analyses(subject, task.get(), options.names, summary.left_out);
   const auto steps = choose_steps(run, options.steps, final_step, follower.on_warning);
   if (!experiment.train.interventions.empty()) {
     follower.on_warning("the run was trained under train.interventions, but analyses measure its weights without them");
@@ -193,14 +225,7 @@ AnalyzeSummary analyze(const Run& run, const AnalyzeOptions& options, const Anal
     folder /= detail::concat("changed/", std::hex, crc32c(to_text(changed)));
     write_json(folder / "settings.json", settings);
   }
-  create_folder(folder);
-  const FolderLock lock(folder, follower.on_warning);
-  auto jobs = plan_jobs(analyses, subject, final_step, settings, folder);
-  work_through(steps, jobs, subject, follower, summary);
-  for (const auto& job : jobs) {
-    job.table.join();
-    if (std::filesystem::exists(job.table.path())) summary.tables[job.name] = job.table.path();
-  }
+  store_tables(analyses, steps, subject, final_step, settings, folder, follower, summary);
   return summary;
 }
 

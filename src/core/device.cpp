@@ -68,7 +68,12 @@ void require_threads(int64_t count) {
 
 }  // namespace
 
-int cuda_devices() { return at::hasCUDA() ? at::detail::getCUDAHooks().deviceCount() : 0; }
+int cuda_devices() {
+#ifdef ABRUPT_CUDA
+  if (at::hasCUDA()) return at::detail::getCUDAHooks().deviceCount();
+#endif
+  return 0;  // also where Python has loaded a LibTorch that sees some
+}
 
 std::vector<std::string> cuda_identities() {
   std::vector<std::string> identities;

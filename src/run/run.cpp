@@ -12,6 +12,7 @@
 #include "run/layout.hpp"
 #include "run/machine.hpp"
 #include "run/metrics_log.hpp"
+#include "run/recorded.hpp"
 #include "run/summary.hpp"
 
 namespace abrupt {
@@ -118,6 +119,10 @@ int64_t Run::checkpoint_after(int64_t step) const {
 }
 
 Experiment Run::experiment() const {
+  if (run_folder::is_recorded(folder_)) {
+    throw InputError(
+        folder_, " was recorded from another training loop: it has metrics and weights, but no task or model to run");
+  }
   const Json given = read_json(folder_ / run_folder::config);
   const std::vector<StoredSegment> segments = read_record(folder_).segments;
   Experiment experiment = naming(folder_ / run_folder::config, [&] { return parse_stored(given, registry_); });

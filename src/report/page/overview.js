@@ -69,9 +69,10 @@ function headline(run) {
     .filter((key) => setting(run, `model.${key}`) !== undefined)
     .map((key) => `${key} ${setting(run, `model.${key}`)}`);
   const sized = sizes.length ? `${model} (${sizes.join(", ")})` : model;
+  const seed = setting(run, "seed");
   return [
     element("div", { class: "heading" }, element("h1", {}, run.name), statusOf(run)),
-    ...(isLog(run) ? [] : [note(`${task} · ${sized} · ${optimizer} · seed ${setting(run, "seed")}`)]),
+    ...(isLog(run) ? [] : [note([task, sized, optimizer, seed && `seed ${seed}`].filter(Boolean).join(" · "))]),
     element("p", { class: "lead" }, story(run)),
     definitions("facts", facts),
   ];

@@ -1,0 +1,51 @@
+"""Make a sudden drop in transformer training happen, find it, and look inside it."""
+
+from abrupt._build import __version__  # first, as it checks PyTorch before anything loads the compiled module
+
+# isort: split
+from abrupt import optim
+from abrupt._command import cli
+from abrupt._errors import AbruptWarning, Diverged, Error, InputError
+from abrupt._hugging_face import export_hugging_face, import_hugging_face
+from abrupt._measuring import analyze, evaluate, find_drops, report
+from abrupt._model import HookName, Model
+from abrupt._page import Page
+from abrupt._recorder import Recorder
+from abrupt._run import Run, Study
+from abrupt._tasks import Batch, Task, TaskInfo, register_task
+from abrupt._text import tokenize
+from abrupt._training import bench, fork, load_config, resume, sweep, train, zoom
+
+__all__ = [
+    "AbruptWarning",
+    "Batch",
+    "Diverged",
+    "Error",
+    "HookName",
+    "InputError",
+    "Model",
+    "Page",
+    "Recorder",
+    "Run",
+    "Study",
+    "Task",
+    "TaskInfo",
+    "__version__",
+    "analyze",
+    "bench",
+    "cli",
+    "evaluate",
+    "export_hugging_face",
+    "find_drops",
+    "fork",
+    "import_hugging_face",
+    "load_config",
+    "optim",
+    "register_task",
+    "report",
+    "resume",
+    "sweep",
+    "tokenize",
+    "train",
+    "zoom",
+]

@@ -1,0 +1,5 @@
+import sys
+
+from abrupt import cli
+
+sys.exit(cli())

@@ -1,0 +1,130 @@
+"""Models from and for Hugging Face."""
+
+import json
+import os
+import pickle
+import re
+import tempfile
+import zipfile
+from pathlib import Path
+
+import torch
+
+from abrupt import _core
+from abrupt._calls import Progress, long_call
+from abrupt._errors import Diverged, InputError
+from abrupt._run import Run
+from abrupt._text import tokenize
+from abrupt._values import Config, Overrides, PathLike, changes, find_config, to_json
+
+PICKLE, PICKLE_INDEX = "pytorch_model.bin", "pytorch_model.bin.index.json"
+SAFETENSORS, SAFETENSORS_INDEX = "model.safetensors", "model.safetensors.index.json"
+
+
+def _checkpoints_in(folder: Path) -> list[Path]:
+    found = [path for path in folder.glob("*") if path.is_dir() and re.fullmatch(r"(checkpoint-|step)\d+", path.name)]
+    return sorted(found, key=lambda path: int(re.sub(r"\D", "", path.name)))
+
+
+def _is_pickled(folder: Path) -> bool:
+    names = {path.name for path in folder.glob("*")}
+    return bool(names & {PICKLE, PICKLE_INDEX}) and not names & {SAFETENSORS, SAFETENSORS_INDEX}
+
+
+def _convert(file: Path, out: Path) -> None:
+    try:
+        stored = torch.load(file, map_location="cpu", weights_only=True, mmap=zipfile.is_zipfile(file))
+    except pickle.UnpicklingError:
+        raise InputError(f"{file} is damaged, or holds more than tensors; loading that could run its code") from None
+    except Exception as error:  # a damaged pickle raises nearly anything
+        raise InputError(f"cannot read {file}: {error!r}") from None
+    if not isinstance(stored, dict):
+        raise InputError(f"{file} holds a {type(stored).__name__}, not tensors by name")
+    _core.write_safetensors(out, {name: value for name, value in stored.items() if isinstance(value, torch.Tensor)})
+
+
+def _convert_shards(folder: Path, out: Path) -> None:
+    try:
+        shard_of = json.loads((folder / PICKLE_INDEX).read_bytes())["weight_map"]
+        converted = {shard: f"{Path(shard).stem}.safetensors" for shard in shard_of.values()}
+    except (ValueError, LookupError, TypeError, AttributeError) as error:
+        raise InputError(f"{folder / PICKLE_INDEX} is not an index of shards: {error!r}") from None
+    for shard, name in converted.items():
+        _convert(folder / shard, out / name)
+    index = {"weight_map": {tensor: converted[shard] for tensor, shard in shard_of.items()}}
+    (out / SAFETENSORS_INDEX).write_text(json.dumps(index))
+
+
+def _mirror(folder: Path, out: Path, progress: Progress) -> None:
+    """Makes `out` the same folder by links, but with safetensors for its pickles and those of its checkpoints."""
+    if progress.interrupted:
+        raise KeyboardInterrupt
+    out.mkdir()
+    if _is_pickled(folder):
+        _convert(folder / PICKLE, out / SAFETENSORS) if (folder / PICKLE).exists() else _convert_shards(folder, out)
+    for checkpoint in _checkpoints_in(folder):
+        _mirror(checkpoint, out / checkpoint.name, progress)
+    for path in folder.iterdir():
+        if path.is_file() and not (out / path.name).exists():
+            (out / path.name).symlink_to(path.absolute())
+
+
+def _name_source(run: Path, mirror: Path, source: Path) -> None:
+    """The record is to say where the model came from, and the mirror is about to go."""
+    record = run / "run.json"
+    as_written = [json.dumps(str(path.resolve()), ensure_ascii=False)[1:-1] for path in (mirror, source)]
+    staged = mirror / "run.json.partial"
+    staged.write_text(record.read_text(encoding="utf-8").replace(*as_written), encoding="utf-8")
+    os.replace(staged, record)
+
+
+def import_hugging_face(
+    source: PathLike,
+    out: PathLike,
+    *,
+    text: PathLike | None = None,
+    config: Config | None = None,
+    overrides: Overrides | None = None,
+    progress: bool = True,
+) -> Run:
+    """Makes a run of a Hugging Face folder, or of a folder of its checkpoints. Weights may be `pytorch_model.bin`.
+
+    `text` is a file to measure and train on. The model's tokenizer makes it the shard `OUT.bin`, beside the run.
+    """
+    source, out = Path(source), Path(os.path.abspath(out))
+    folders = [source, *_checkpoints_in(source)]
+    settings = changes(overrides)
+    if (out / "run.json").exists():  # before its shard is written over
+        raise InputError(f"{out} holds a run already; resume it, or choose another folder")
+    if text is not None:
+        with_tokenizer = [folder for folder in folders if any(folder.glob("tokenizer*")) or any(folder.glob("vocab.*"))]
+        tokenize(text, f"{out}.bin", (with_tokenizer or folders)[-1])
+        settings += changes({"task.path": f"{out}.bin"})
+
+    out.parent.mkdir(parents=True, exist_ok=True)
+    # Beside the run, as /tmp is often small, or held in memory.
+    with tempfile.TemporaryDirectory(dir=out.parent) as scratch, long_call("import", progress) as bar:
+        file = None if config is None else find_config(config)
+        if isinstance(file, dict):
+            Path(scratch, "config").write_text(to_json(file))
+            file = f"{scratch}/config"
+        mirror = Path(scratch, "model") if any(map(_is_pickled, folders)) else source
+        if mirror != source:
+            _mirror(source, mirror, bar)
+        bar.visible &= len(folders) > 1
+        try:
+            _core.import_hugging_face(mirror, out, file, settings, bar)
+        except InputError as error:
+            raise InputError(str(error).replace(str(mirror), str(source)).replace(f"{scratch}/", "")) from None
+        if mirror != source:
+            _name_source(out, mirror, source)
+    if Run(out).status == "diverged":
+        raise Diverged(f"the weights or the loss of the model in {source} are not finite")
+    return Run(out)
+
+
+def export_hugging_face(run: PathLike, out: PathLike, *, step: int | None = None) -> Path:
+    """Writes a checkpoint, by default the last one, as a Hugging Face folder."""
+    with long_call():
+        _core.Run(run).export(Run(run)._step_or_last(step), out)
+    return Path(out)

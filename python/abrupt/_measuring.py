@@ -1,0 +1,85 @@
+"""Looking at runs and curves."""
+
+import math
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, Literal, SupportsFloat
+
+from abrupt import _core
+from abrupt._calls import long_call
+from abrupt._errors import InputError
+from abrupt._page import Page
+from abrupt._run import Run, Study, read_table
+from abrupt._values import Overrides, PathLike, Row, changes, listed
+
+
+def evaluate(
+    run: PathLike,
+    step: int | None = None,
+    *,
+    split: str = "held_out",
+    interventions: Sequence[Mapping[str, Any]] | None = None,
+    overrides: Overrides | None = None,
+    out: PathLike | None = None,
+    record: str | Iterable[str] = (),
+    logits: bool = False,
+) -> Row:
+    """A checkpoint's row of metrics. `out` is a safetensors file for the data, the answers and the hooks to `record`."""
+    if (record or logits) and out is None:
+        raise InputError("record and logits need a file as out; a model's run_with_cache needs none")
+    with long_call():
+        return _core.Run(run).evaluate(step, split, changes(overrides), interventions, out, listed(record), logits)
+
+
+def analyze(
+    run: PathLike,
+    names: str | Iterable[str] = (),
+    *,
+    steps: Literal["all"] | Iterable[int] = (),
+    split: str = "held_out",
+    overrides: Overrides | None = None,
+    progress: bool = True,
+) -> dict[str, list[Row]]:
+    """Runs analyses, by default all that fit, on both sides of the drop. Returns each one's whole table by its name."""
+    if isinstance(steps, str) and steps != "all":
+        raise InputError(f'steps is "{steps}", but must be "all" or a list of checkpoints')
+    chosen = Run(run).checkpoints if isinstance(steps, str) else list(steps)
+    with long_call("analyze", progress) as bar:
+        tables = _core.analyze(run, listed(names), chosen, split, changes(overrides), bar)
+        bar.finish()
+    Run(run).report()
+    return {name: read_table(file) for name, file in tables.items()}
+
+
+def find_drops(
+    steps: Iterable[SupportsFloat],
+    values: Iterable[SupportsFloat | None],
+    direction: Literal["down", "up"] = "down",
+    metric: str = "loss",
+) -> list[Row]:
+    """The drops of any curve. Values that are missing or not finite are passed over; of two at a step the later counts."""
+    if direction not in ("down", "up"):
+        raise InputError(f'direction is {direction!r}, but must be "down" or "up"')
+    steps, values = (list(given.tolist() if hasattr(given, "tolist") else given) for given in (steps, values))
+    if len(steps) != len(values):
+        raise InputError(f"there are {len(steps)} steps, but {len(values)} values")
+    curve: dict[int, float] = {}
+    for step, value in zip(map(float, steps), values, strict=True):
+        if value is None or not math.isfinite(value):
+            continue
+        if not step.is_integer():
+            raise InputError(f"steps must be whole numbers, but one is {step}")
+        curve[int(step)] = float(value)
+    ordered = sorted(curve)
+    return _core.find_drops(metric, ordered, [curve[step] for step in ordered], direction == "up")
+
+
+def report(*paths: PathLike, out: PathLike | None = None) -> Page:
+    """Writes the report of a run or a study, or compares several, by default in comparison.html."""
+    kinds = {_core.holds_study(path) for path in paths}
+    if len(kinds) != 1:
+        raise InputError("a report needs one or more runs, or one or more studies, and not both")
+    if out is None and len(paths) == 1:
+        return (Study(paths[0]) if True in kinds else Run(paths[0])).report()
+    write = _core.report_studies if True in kinds else _core.report_runs
+    return Page(write(paths, os.path.abspath("comparison.html" if out is None else out)))

@@ -1,0 +1,130 @@
+"""A checkpoint's model, with hooks as in TransformerLens."""
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+import torch
+
+from abrupt import _core
+from abrupt._calls import default_types
+from abrupt._errors import InputError
+from abrupt._tasks import Batch
+from abrupt._values import listed
+
+
+class HookName(str):
+    """The name of a hook point. It also has what hooks written for TransformerLens ask of their second argument."""
+
+    @property
+    def name(self) -> str:
+        return str(self)
+
+    def layer(self) -> int:
+        return int(self.split(".")[1])
+
+
+Inputs = torch.Tensor | Batch | str | Sequence[str]
+Points = str | Iterable[str] | Callable[[str], bool]
+Hook = Callable[[torch.Tensor, HookName], torch.Tensor | None]
+Hooks = Iterable[tuple[Points, Hook]]
+CoreHook = Callable[[torch.Tensor, str], torch.Tensor]
+
+
+def _editing(hook: Hook) -> CoreHook:
+    def edit(activation: torch.Tensor, name: str) -> torch.Tensor:
+        own = activation.clone()  # the hook may write into it, and the original may be a view of the weights
+        result = hook(own, HookName(name))
+        if not isinstance(result, torch.Tensor | None):
+            raise InputError(f"the hook on {name} must return a tensor or None, not {type(result).__name__}")
+        return own if result is None else result
+
+    return edit
+
+
+class Model:
+    """What `Run.model_at` gives. Its inputs are tokens [batch, position], a `Batch`, or text if it has a tokenizer.
+
+    Hook points are chosen by a pattern in which `*` is any text, by a list of those, or by a test of their names.
+    """
+
+    def __init__(self, model: _core.Model, find_tokenizer: Callable[[], Any]) -> None:
+        self._model, self._find_tokenizer = model, find_tokenizer
+        self._tokenizer: Any = None
+
+    def __repr__(self) -> str:
+        return f"<abrupt.Model of {sum(weight.numel() for weight in self.weights.values()):,} weights>"
+
+    @property
+    def weights(self) -> dict[str, torch.Tensor]:
+        """The model's own tensors by name: write into them, or make them require gradients."""
+        return self._model.parameters()
+
+    def hook_names(self, points: Points = "*") -> list[str]:
+        """The names of the hook points."""
+        if callable(points):
+            return list(filter(points, self._model.hook_names("*")))
+        return [name for pattern in listed(points) for name in self._model.hook_names(pattern)]
+
+    def __call__(self, inputs: Inputs) -> torch.Tensor:
+        """The outputs, [batch, position, output]."""
+        return self._forward(inputs, [])
+
+    def run_with_hooks(self, inputs: Inputs, fwd_hooks: Hooks = ()) -> torch.Tensor:
+        """The outputs under `hook(activation, name)`, which returns a new activation, or changes it in place."""
+        return self._forward(inputs, self._edits(fwd_hooks))
+
+    def run_with_cache(
+        self, inputs: Inputs, names_filter: Points = "*", fwd_hooks: Hooks = ()
+    ) -> tuple[torch.Tensor, dict[str, torch.Tensor]]:
+        """The outputs, and the activations by the names of their hook points, after any hooks have edited them."""
+        cache: dict[str, torch.Tensor] = {}
+
+        def keep(activation: torch.Tensor, name: str) -> torch.Tensor:
+            return cache.setdefault(name, activation)
+
+        recorders = [(name, keep) for name in self.hook_names(names_filter)]
+        return self._forward(inputs, [*self._edits(fwd_hooks), *recorders]), cache
+
+    def generate(self, prompts: torch.Tensor | str, count: int, fwd_hooks: Hooks = ()) -> torch.Tensor:
+        """The `count` tokens with which a causal model goes on, by greedy decoding, as [batch, count]."""
+        tokens = self.to_tokens(prompts) if isinstance(prompts, str) else prompts
+        with default_types():
+            return self._model.generate(tokens, count, self._edits(fwd_hooks))
+
+    @property
+    def tokenizer(self) -> Any:
+        """The `tokenizers.Tokenizer` that came with an imported model. You may set another."""
+        if self._tokenizer is None:
+            self._tokenizer = self._find_tokenizer()
+        return self._tokenizer
+
+    @tokenizer.setter
+    def tokenizer(self, tokenizer: Any) -> None:
+        self._tokenizer = tokenizer
+
+    def to_tokens(self, text: str) -> torch.Tensor:
+        """[1, position], with the special tokens that the tokenizer adds."""
+        return torch.tensor([self.tokenizer.encode(text).ids], dtype=torch.int64)
+
+    def to_string(self, tokens: torch.Tensor) -> str:
+        return str(self.tokenizer.decode(tokens.flatten().tolist(), skip_special_tokens=False))
+
+    def _edits(self, hooks: Hooks) -> list[tuple[str, CoreHook]]:
+        return [(name, _editing(hook)) for points, hook in hooks for name in self.hook_names(points)]
+
+    def _forward(self, inputs: Inputs, hooks: list[tuple[str, CoreHook]]) -> torch.Tensor:
+        with default_types():
+            return self._model.forward(*self._unpack(inputs), hooks)
+
+    def _unpack(self, inputs: Inputs) -> tuple[torch.Tensor | None, torch.Tensor | None, torch.Tensor | None]:
+        """Tokens, features and attention mask."""
+        if isinstance(inputs, Batch):
+            return inputs.tokens, inputs.features, inputs.attention_mask
+        if isinstance(inputs, torch.Tensor):
+            return (None, inputs, None) if inputs.is_floating_point() and inputs.dim() == 3 else (inputs, None, None)
+        texts = listed(inputs)
+        if not texts or not all(isinstance(text, str) for text in texts):
+            raise InputError(f"a model reads a tensor, a Batch or text, but got {inputs!r:.60}")
+        rows = [self.to_tokens(text)[0] for text in texts]
+        tokens = torch.nn.utils.rnn.pad_sequence(rows, batch_first=True, padding_value=-1)
+        return tokens.clamp(min=0), None, tokens >= 0 if (tokens < 0).any() else None

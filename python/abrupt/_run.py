@@ -1,0 +1,174 @@
+"""Run folders and study folders, for reading."""
+
+import json
+import os
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from abrupt import _core
+from abrupt._calls import default_types
+from abrupt._errors import InputError
+from abrupt._model import Model
+from abrupt._page import Page
+from abrupt._tasks import Batch
+from abrupt._text import run_tokenizer
+from abrupt._values import PathLike, Row
+
+
+def read_table(file: Path) -> list[Row]:
+    return [json.loads(line) for line in file.read_bytes().splitlines() if line.strip()]
+
+
+class Run:
+    """A run folder. Each attribute reads the files anew, so it can follow a run that is still training."""
+
+    def __init__(self, folder: PathLike) -> None:
+        _core.Run(folder)  # which refuses any other folder
+        self.folder = Path(os.path.abspath(folder))
+
+    @property
+    def _stored(self) -> _core.Run:
+        return _core.Run(self.folder)  # anew, with the tasks that have been registered since
+
+    def __fspath__(self) -> str:
+        return str(self.folder)
+
+    def __repr__(self) -> str:
+        return f"abrupt.Run({str(self.folder)!r})"
+
+    def _repr_html_(self) -> str:
+        return self.report()._repr_html_()
+
+    @property
+    def config(self) -> Row:
+        return self._stored.config()
+
+    @property
+    def record(self) -> Row:
+        """run.json: the versions, the device and the kernels that ran."""
+        return self._stored.record()
+
+    @property
+    def summary(self) -> Row:
+        return self._stored.summary()
+
+    @property
+    def status(self) -> str:
+        """`running`, `finished`, `interrupted` or `diverged`."""
+        return str(self.summary["status"])
+
+    @property
+    def metrics(self) -> list[Row]:
+        return self._stored.metrics()
+
+    @property
+    def floors(self) -> list[Row]:
+        """What simple strategies score."""
+        return self._stored.floors()
+
+    @property
+    def drops(self) -> list[Row]:
+        return self._stored.drops()
+
+    @property
+    def main_drop(self) -> Row | None:
+        """The drop that analyses, `zoom` and studies go by."""
+        return self._stored.main_drop()
+
+    @property
+    def checkpoints(self) -> list[int]:
+        return self._stored.checkpoints()
+
+    def checkpoint_before(self, step: int) -> int:
+        """The last checkpoint at or before `step`, else the first."""
+        return self._stored.checkpoint_before(step)
+
+    def checkpoint_after(self, step: int) -> int:
+        """The first checkpoint at or after `step`, else the last."""
+        return self._stored.checkpoint_after(step)
+
+    def _step_or_last(self, step: int | None) -> int:
+        return self._stored.last_checkpoint() if step is None else step
+
+    def model_at(self, step: int | None = None, device: str | torch.device | None = None) -> Model:
+        """The model of a checkpoint, by default the last one, on the device that the run trained on."""
+        with default_types():
+            model = self._stored.model_at(self._step_or_last(step), None if device is None else str(device))
+        return Model(model, lambda: self.tokenizer)
+
+    def weights_at(self, step: int | None = None) -> dict[str, torch.Tensor]:
+        """A checkpoint's tensors, on the CPU. Those of a recorded run are its module's `state_dict`."""
+        return self._stored.weights_at(self._step_or_last(step))
+
+    def held_out(self, split: str = "held_out") -> Batch:
+        """The examples on which a split's metrics are taken."""
+        with default_types():
+            return Batch(**self._stored.data(split))
+
+    def batch_at(self, step: int) -> Batch:
+        """The batch that took the weights from `step` to the next."""
+        with default_types():
+            return Batch(**self._stored.batch_at(step))
+
+    @property
+    def tokenizer(self) -> Any:
+        """The `tokenizers.Tokenizer` that came with an imported model."""
+        return run_tokenizer(self.folder)
+
+    def _table_file(self, analysis: str) -> Path:
+        tables = {file.stem: file for file in sorted(self.folder.glob("analysis/*.jsonl"))}
+        if analysis not in tables:
+            has = ", ".join(tables) or "none"
+            raise InputError(f"{self.folder} has no table {analysis}; it has {has}, and abrupt.analyze adds them")
+        return tables[analysis]
+
+    def table(self, analysis: str) -> list[Row]:
+        """The rows that an analysis has stored."""
+        return read_table(self._table_file(analysis))
+
+    def report(self) -> Page:
+        """Writes report.html anew."""
+        return Page(_core.report_runs([self.folder], None))
+
+    def figure(self, analysis: str | None = None) -> Page:
+        """The figures of one analysis, or the watched curves."""
+        if analysis is not None:
+            self._table_file(analysis)
+        return Page(self.report().path, "curves" if analysis in (None, "floors") else analysis)
+
+
+class Study:
+    """The folder of a sweep. `study[name]` is the run of that name."""
+
+    def __init__(self, folder: PathLike) -> None:
+        if not _core.holds_study(folder):
+            raise InputError(f"{os.fspath(folder)} is not the folder of a sweep")
+        self.folder = Path(os.path.abspath(folder))
+
+    def __fspath__(self) -> str:
+        return str(self.folder)
+
+    def __repr__(self) -> str:
+        return f"abrupt.Study({str(self.folder)!r})"
+
+    def _repr_html_(self) -> str:
+        return self.report()._repr_html_()
+
+    def __getitem__(self, name: str) -> Run:
+        return Run(self.folder / name)
+
+    @property
+    def runs(self) -> list[Row]:
+        """A row a run, whose `run` is its name."""
+        return list(_core.read_study(self.folder)["runs"])
+
+    @property
+    def summary(self) -> Row:
+        """The statistics over seeds, for each cell."""
+        return dict(_core.read_study(self.folder)["summary"])
+
+    def report(self) -> Page:
+        """Writes report.html anew."""
+        return Page(_core.report_studies([self.folder], None))

@@ -1,0 +1,48 @@
+#include "abrupt/model/inference.hpp"
+#include "bindings.hpp"
+
+namespace abrupt::python {
+namespace {
+
+using Optional = std::optional<at::Tensor>;
+using PythonHooks = std::vector<std::pair<std::string, py::function>>;
+
+/// They borrow the functions, and so must not outlive them.
+Hooks hooks_from(const PythonHooks& given) {
+  Hooks hooks;
+  for (const auto& hook : given) {
+    hooks.push_back({hook.first, [&hook](const at::Tensor& activation, const std::string& name) {
+                       const py::gil_scoped_acquire gil;
+                       return hook.second(activation, name).cast<at::Tensor>();
+                     }});
+  }
+  return hooks;
+}
+
+at::Tensor run_forward(const Model& model, const Optional& tokens, const Optional& features, const Optional& mask,
+                       const PythonHooks& hooks) {
+  const at::Tensor none;
+  return model.forward({tokens.value_or(none), features.value_or(none), mask.value_or(none)}, hooks_from(hooks));
+}
+
+at::Tensor run_generate(const Model& model, const at::Tensor& prompts, int64_t count, const PythonHooks& hooks) {
+  return generate(model, prompts, count, hooks_from(hooks));
+}
+
+py::dict parameters_of(const Model& model) {
+  py::dict parameters;
+  for (const Parameter& parameter : model.parameters()) parameters[parameter.name.c_str()] = parameter.value;
+  return parameters;
+}
+
+}  // namespace
+
+void bind_model(py::module_& module) {
+  py::class_<Model>(module, "Model", py::module_local())
+      .def("forward", run_forward, WithoutGil())
+      .def("generate", run_generate, WithoutGil())
+      .def("hook_names", &Model::hook_names)
+      .def("parameters", parameters_of);
+}
+
+}  // namespace abrupt::python

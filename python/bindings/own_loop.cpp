@@ -1,0 +1,91 @@
+#include <ATen/core/grad_mode.h>
+
+#include "bindings.hpp"
+#include "experiment/parts.hpp"
+#include "optim/rules.hpp"
+#include "run/checkpoint.hpp"
+#include "run/layout.hpp"
+#include "run/recorded.hpp"
+#include "run/start.hpp"
+#include "run/summary.hpp"
+
+// What a training loop of the user's own gets: a run folder, and SWAN.
+
+namespace abrupt::python {
+namespace {
+
+/// Writes the folder of a recorded run, and holds its lock.
+class Recording {
+ public:
+  Recording(Path folder, const Json& config, const Json& machine, const Json& parameter_names, bool resumes)
+      : folder_(std::move(folder)) {
+    read_watches(config.at("drops"));
+    const bool goes_on = resumes && run_folder::holds_run(folder_);
+    if (!goes_on) require_vacant(folder_);
+    create_folder(folder_);
+    lock_.emplace(folder_, warn);
+    if (!goes_on) {
+      start_run(folder_, config, [&] {
+        write_json(folder_ / run_folder::parameter_names, parameter_names);
+        return Record{.machine = machine, .segments = {{0, config}}};
+      });
+    } else if (!run_folder::is_recorded(folder_) ||
+               read_json(folder_ / run_folder::parameter_names) != parameter_names) {
+      throw InputError(folder_, " holds a run that was not recorded from a module with these parameters");
+    }
+    write_summary(Run(folder_), RunStatus::running);
+  }
+
+  /// The first row takes the place of any stored ones from its step on.
+  void append(const Json& row) {
+    if (!log_) log_.emplace(folder_, row.at("step").get<int64_t>());
+    log_->append(row);
+  }
+
+  void checkpoint(int64_t step, const NamedTensors& weights) {
+    if (log_) log_->sync();
+    Checkpoint(folder_, step).write({.step = step}, weights, {});
+  }
+
+  void close(bool finished) {
+    if (log_) log_->sync();
+    log_.reset();
+    write_summary(Run(folder_), finished ? RunStatus::finished : RunStatus::interrupted);
+    lock_.reset();
+  }
+
+ private:
+  Path folder_;
+  std::optional<FolderLock> lock_;
+  std::optional<MetricsLog> log_;
+};
+
+/// The weights are on one device, and their gradients are contiguous fp32. With none, this only checks `options`.
+void swan_step(const Json& options, const std::vector<at::Tensor>& weights, const std::vector<at::Tensor>& gradients,
+               double learning_rate) {
+  Fields fields(options);
+  const std::unique_ptr<UpdateRule> rule = read_swan(fields);
+  fields.finish();
+  if (weights.empty()) return;
+
+  const at::NoGradGuard no_gradients;
+  std::vector<Slot> slots;
+  slots.reserve(weights.size());
+  for (size_t i = 0; i < weights.size(); ++i) slots.push_back({{.name = "", .value = weights[i]}, gradients.at(i), {}});
+  // This build may have no kernels for the device.
+  rule->update(slots, {.learning_rate = learning_rate,
+                       .kernels = weights.front().is_cpu() ? Kernels::tuned : Kernels::reference});
+}
+
+}  // namespace
+
+void bind_own_loop(py::module_& module) {
+  py::class_<Recording>(module, "Recording", py::module_local())
+      .def(py::init<Path, const Json&, const Json&, const Json&, bool>())
+      .def("append", &Recording::append)
+      .def("checkpoint", &Recording::checkpoint, WithoutGil())
+      .def("close", &Recording::close, WithoutGil());
+  module.def("swan_step", swan_step, WithoutGil());
+}
+
+}  // namespace abrupt::python

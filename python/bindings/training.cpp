@@ -1,0 +1,150 @@
+#include <malloc.h>
+
+#include <chrono>
+#include <numeric>
+
+#include "abrupt/analysis/analyze.hpp"
+#include "abrupt/study/fork.hpp"
+#include "abrupt/study/sweep.hpp"
+#include "abrupt/train/import.hpp"
+#include "bindings.hpp"
+
+namespace abrupt::python {
+namespace {
+
+/// Tunes `malloc` as the command does, since giving each step's tensors back to the system costs up to a third of the
+/// time. Afterwards it is left where glibc's own tuning ends.
+void keep_freed_memory([[maybe_unused]] bool keeps) {
+#ifdef __GLIBC__
+  mallopt(M_MMAP_THRESHOLD, 32 << 20);
+  mallopt(M_TRIM_THRESHOLD, keeps ? 1 << 30 : 64 << 20);
+  if (!keeps) malloc_trim(0);
+#endif
+}
+
+/// Keeps Python's `Progress` informed of a long call. Waiting for the GIL at every step would slow training whenever
+/// another thread is busy, so it does that at most ten times a second.
+class Follower {
+ public:
+  explicit Follower(py::handle progress) : progress_(progress) {}
+
+  void show(double done, int64_t total, const Json& facts) {
+    if (!is_due(shown_) && done < static_cast<double>(total)) return;
+    const py::gil_scoped_acquire gil;
+    progress_.attr("show")(done, total, facts);
+  }
+
+  std::function<bool()> should_stop() {
+    return [this] {
+      if (stopped_ || !is_due(asked_)) return stopped_;
+      const py::gil_scoped_acquire gil;
+      return stopped_ = progress_.attr("should_stop")().cast<bool>();
+    };
+  }
+
+  Monitor monitor() {
+    return {[this](const Progress& now) { show(static_cast<double>(now.step), now.last_step, now.row); }, warn,
+            should_stop()};
+  }
+
+ private:
+  using Clock = std::chrono::steady_clock;
+
+  static bool is_due(Clock::time_point& last) {
+    const auto now = Clock::now();
+    if (now - last < std::chrono::milliseconds(100)) return false;
+    last = now;
+    return true;
+  }
+
+  py::handle progress_;
+  Clock::time_point shown_, asked_;
+  bool stopped_ = false;
+};
+
+/// `config` is an object, or the path of a file.
+Experiment experiment_from(const Json& config, const Overrides& overrides) {
+  return config.is_string() ? load_experiment(config.get<std::string>(), overrides, registry())
+                            : parse_experiment(config, overrides, registry());
+}
+
+void train_run(const Json& config, const Overrides& overrides, const Path& out, bool resumes, py::handle progress) {
+  (resumes ? train_or_resume : train)(experiment_from(config, overrides), out, Follower(progress).monitor());
+}
+
+void resume_run(const Path& run, std::optional<int64_t> steps, py::handle progress) {
+  resume(open_run(run), steps, Follower(progress).monitor());
+}
+
+void fork_run(const Path& run, int64_t step, const Overrides& overrides, const Path& out, bool resumes,
+              py::handle progress) {
+  (resumes ? fork_or_resume : abrupt::fork)(open_run(run), step, overrides, out, Follower(progress).monitor());
+}
+
+std::vector<int64_t> zoom_run(const Path& run, std::optional<int64_t> every, py::handle progress) {
+  return zoom(open_run(run), every, Follower(progress).monitor()).added;
+}
+
+void import_run(const Path& source, const Path& out, const std::optional<Path>& config, const Overrides& overrides,
+                py::handle progress) {
+  import_hugging_face(source, out, {config.value_or(""), overrides, registry()}, Follower(progress).monitor());
+}
+
+Json bench_config(const Json& config, const Overrides& overrides, int64_t steps) {
+  return bench(experiment_from(config, overrides), steps);
+}
+
+std::map<std::string, Path> analyze_run(const Path& run, const std::vector<std::string>& names,
+                                        const std::vector<int64_t>& steps, const std::string& split,
+                                        const Overrides& overrides, py::handle progress) {
+  Follower follower(progress);
+  const auto show = [&](int64_t done, int64_t total, const std::string& name, int64_t step) {
+    follower.show(static_cast<double>(done), total, {{"analysis", name}, {"checkpoint", step}});
+  };
+  return analyze(open_run(run), {names, steps, split, overrides}, {show, warn, follower.should_stop()}).tables;
+}
+
+/// What `parts` has of a sweep's keys takes the place of the file's.
+Sweep sweep_from(const std::optional<Path>& file, const Json& parts, const Overrides& overrides) {
+  Sweep wanted =
+      file ? load_sweep(*file, overrides, registry()) : Sweep{.overrides = overrides, .registry = registry()};
+  Fields fields(parts);
+  fields.read("base", wanted.base);
+  fields.read("grid", wanted.grid);
+  fields.read("cases", wanted.cases);
+  fields.read("seeds", wanted.seeds);
+  fields.finish();
+  return wanted;
+}
+
+void train_sweep(const std::optional<Path>& file, const Json& parts, const Overrides& overrides, const Path& out,
+                 std::optional<int64_t> jobs, std::optional<int64_t> index, py::handle progress) {
+  Follower follower(progress);
+  const auto show = [&](const SweepProgress& now) {
+    follower.show(std::reduce(now.running.begin(), now.running.end(), static_cast<double>(now.ended)), now.total, {});
+  };
+  sweep(sweep_from(file, parts, overrides), out, {jobs, index, show, warn, follower.should_stop()});
+}
+
+}  // namespace
+
+void bind_training(py::module_& module) {
+  module.def(
+      "load_config",
+      [](const Json& config, const Overrides& overrides) { return to_json(experiment_from(config, overrides)); },
+      WithoutGil());
+  module.def("train", train_run, WithoutGil());
+  module.def("resume", resume_run, WithoutGil());
+  module.def("fork", fork_run, WithoutGil());
+  module.def("zoom", zoom_run, WithoutGil());
+  module.def("import_hugging_face", import_run, WithoutGil());
+  module.def("bench", bench_config, WithoutGil());
+  module.def("analyze", analyze_run, WithoutGil());
+  module.def("sweep", train_sweep, WithoutGil());
+  module.def(
+      "serve_sweep_workers", [](const std::vector<std::string>& command) { serve_sweep_workers(registry(), command); },
+      WithoutGil());
+  module.def("keep_freed_memory", keep_freed_memory);
+}
+
+}  // namespace abrupt::python
