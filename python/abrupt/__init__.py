@@ -5,9 +5,10 @@ from abrupt._build import __version__  # first, as it checks PyTorch before anyt
 # isort: split
 from abrupt import optim
 from abrupt._command import cli
+from abrupt._curves import Curve, find_drops, read_logs, report_logs
 from abrupt._errors import AbruptWarning, Diverged, Error, InputError
 from abrupt._hugging_face import export_hugging_face, import_hugging_face
-from abrupt._measuring import analyze, evaluate, find_drops, report
+from abrupt._measuring import analyze, evaluate, report
 from abrupt._model import HookName, Model
 from abrupt._page import Page
 from abrupt._recorder import Recorder
@@ -19,6 +20,7 @@ from abrupt._training import bench, fork, load_config, resume, sweep, train, zoo
 __all__ = [
     "AbruptWarning",
     "Batch",
+    "Curve",
     "Diverged",
     "Error",
     "HookName",
@@ -41,8 +43,10 @@ __all__ = [
     "import_hugging_face",
     "load_config",
     "optim",
+    "read_logs",
     "register_task",
     "report",
+    "report_logs",
     "resume",
     "sweep",
     "tokenize",

@@ -22,8 +22,8 @@ SAFETENSORS, SAFETENSORS_INDEX = "model.safetensors", "model.safetensors.index.j
 
 
 def _checkpoints_in(folder: Path) -> list[Path]:
-    found = [path for path in folder.glob("*") if path.is_dir() and re.fullmatch(r"(checkpoint-|step)\d+", path.name)]
-    return sorted(found, key=lambda path: int(re.sub(r"\D", "", path.name)))
+    """These and perhaps more: the core knows which names are those of checkpoints."""
+    return sorted(path for path in folder.glob("*/") if re.search("checkpoint|step", path.name) and path.is_dir())
 
 
 def _is_pickled(folder: Path) -> bool:

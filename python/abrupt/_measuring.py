@@ -1,9 +1,8 @@
-"""Looking at runs and curves."""
+"""Looking at runs."""
 
-import math
 import os
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, Literal, SupportsFloat
+from typing import Any, Literal
 
 from abrupt import _core
 from abrupt._calls import long_call
@@ -49,29 +48,6 @@ def analyze(
         bar.finish()
     Run(run).report()
     return {name: read_table(file) for name, file in tables.items()}
-
-
-def find_drops(
-    steps: Iterable[SupportsFloat],
-    values: Iterable[SupportsFloat | None],
-    direction: Literal["down", "up"] = "down",
-    metric: str = "loss",
-) -> list[Row]:
-    """The drops of any curve. Values that are missing or not finite are passed over; of two at a step the later counts."""
-    if direction not in ("down", "up"):
-        raise InputError(f'direction is {direction!r}, but must be "down" or "up"')
-    steps, values = (list(given.tolist() if hasattr(given, "tolist") else given) for given in (steps, values))
-    if len(steps) != len(values):
-        raise InputError(f"there are {len(steps)} steps, but {len(values)} values")
-    curve: dict[int, float] = {}
-    for step, value in zip(map(float, steps), values, strict=True):
-        if value is None or not math.isfinite(value):
-            continue
-        if not step.is_integer():
-            raise InputError(f"steps must be whole numbers, but one is {step}")
-        curve[int(step)] = float(value)
-    ordered = sorted(curve)
-    return _core.find_drops(metric, ordered, [curve[step] for step in ordered], direction == "up")
 
 
 def report(*paths: PathLike, out: PathLike | None = None) -> Page:

@@ -43,6 +43,7 @@ py::dict to_dict(const Batch& batch);
 void bind_tasks(py::module_& module);
 void bind_training(py::module_& module);
 void bind_runs(py::module_& module);
+void bind_logs(py::module_& module);
 void bind_model(py::module_& module);
 void bind_own_loop(py::module_& module);
 

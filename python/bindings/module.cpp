@@ -42,6 +42,7 @@ PYBIND11_MODULE(_core, module) {
   bind_tasks(module);
   bind_model(module);
   bind_runs(module);
+  bind_logs(module);
   bind_training(module);
   bind_own_loop(module);
 }

@@ -69,9 +69,11 @@ void swan_step(const Json& options, const std::vector<at::Tensor>& weights, cons
   if (weights.empty()) return;
 
   const at::NoGradGuard no_gradients;
-  std::vector<Slot> slots;
-  slots.reserve(weights.size());
-  for (size_t i = 0; i < weights.size(); ++i) slots.push_back({{.name = "", .value = weights[i]}, gradients.at(i), {}});
+  std::vector<Slot> slots(weights.size());
+  for (size_t i = 0; i < weights.size(); ++i) {
+    slots[i].parameter.value = weights[i];
+    slots[i].gradient = gradients.at(i);
+  }
   // This build may have no kernels for the device.
   rule->update(slots, {.learning_rate = learning_rate,
                        .kernels = weights.front().is_cpu() ? Kernels::tuned : Kernels::reference});

@@ -51,11 +51,6 @@ Json evaluate_run(const Run& run, std::optional<int64_t> step, const std::string
   return evaluate_checkpoint(run, options, warn);
 }
 
-Json drops_in(const std::string& metric, const std::vector<int64_t>& steps, const std::vector<double>& values,
-              bool up) {
-  return to_json(find_drops(Curve{metric, steps, values}, up ? Direction::up : Direction::down));
-}
-
 /// Without a `file`, that of the first folder.
 Path report_runs(const std::vector<Path>& folders, const std::optional<Path>& file) {
   std::vector<Run> runs;
@@ -110,7 +105,6 @@ void bind_runs(py::module_& module) {
           "export", [](const Run& run, int64_t step, const Path& out) { export_hugging_face(run, step, out); },
           WithoutGil());
 
-  module.def("find_drops", drops_in, WithoutGil());
   module.def("report_runs", report_runs, WithoutGil());
   module.def("report_studies", report_studies, WithoutGil());
   module.def("holds_study", holds_study);

@@ -71,6 +71,7 @@ std::vector<int64_t> StoredTensor::shape() const {
 }
 
 HuggingFaceArchitecture architecture_of(const ModelOptions& options, const Dimensions& dimensions) {
+  if (dimensions.features > 0) throw InputError("the model reads real features, which Hugging Face's classes do not");
   const ModelOptions whole = filled_in(options, dimensions);
   const Scheme scheme = scheme_of(whole, dimensions);
   require_needs(scheme, whole, dimensions);

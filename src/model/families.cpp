@@ -104,7 +104,7 @@ Json plain_but(const Json& own) {
   Json needs = own;
   const Json plain = {
       {"head_width", nullptr}, {"query_key_norm", "none"}, {"parallel_branches", false}, {"attention_window", nullptr}};
-  for (const auto& [key, value] : plain.items()) needs.emplace(key, value);
+  for (const auto& [key, value] : plain.items()) needs[key] = own.value(key, value);
   return needs;
 }
 

@@ -92,6 +92,7 @@ std::vector<fs::path> companions_in(const fs::path& folder) {
 }  // namespace
 
 void export_hugging_face(const Model& model, const fs::path& folder) {
+  if (!model.is_transformer()) throw InputError("only the built-in transformer can be exported to Hugging Face");
   const HuggingFaceArchitecture architecture = architecture_of(model.options(), model.dimensions());
   LazyTensors tensors;
   for (const StoredTensor& tensor : architecture.tensors) {

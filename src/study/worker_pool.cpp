@@ -110,7 +110,7 @@ void WorkerPool::collect(Job& job) {
     if (status == TrialStatus::diverged) warn(trial, "it diverged");
   } catch (const Error& error) {
     job.worker.reset();  // an error may leave a GPU's context unusable
-    warn(trial, std::string("it crashed: ") + error.what());
+    warn(trial, std::string("it failed: ") + error.what());
     write_file(crash_note(study_, trial.name), std::string(error.what()) + "\n");
   }
   if (status != TrialStatus::interrupted) ++ended_;

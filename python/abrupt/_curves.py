@@ -1,0 +1,69 @@
+"""Curves from anywhere, and their drops."""
+
+import math
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Literal, NamedTuple, SupportsFloat
+
+from abrupt import _core
+from abrupt._errors import InputError
+from abrupt._page import Page
+from abrupt._values import PathLike, Row
+
+Direction = Literal["down", "up"]
+Restarts = Literal["auto", "discard", "append", "sort"]
+
+
+class Curve(NamedTuple):
+    steps: list[int]
+    values: list[float]
+
+
+def _is_up(direction: Direction) -> bool:
+    if direction not in ("down", "up"):
+        raise InputError(f'direction is {direction!r}, but must be "down" or "up"')
+    return direction == "up"
+
+
+def find_drops(
+    steps: Iterable[SupportsFloat],
+    values: Iterable[SupportsFloat | None],
+    direction: Direction = "down",
+    metric: str = "loss",
+) -> list[Row]:
+    """The drops of any curve. Missing and non-finite values are passed over. Of two at a step, the later counts."""
+    steps, values = (list(given.tolist() if hasattr(given, "tolist") else given) for given in (steps, values))
+    if len(steps) != len(values):
+        raise InputError(f"there are {len(steps)} steps, but {len(values)} values")
+    curve: dict[int, float] = {}
+    for step, value in zip(map(float, steps), values, strict=True):
+        if value is None or not math.isfinite(value):
+            continue
+        if not step.is_integer():
+            raise InputError(f"steps must be whole numbers, but one is {step}")
+        curve[int(step)] = float(value)
+    ordered = sorted(curve)
+    return _core.find_drops(metric, ordered, [curve[step] for step in ordered], _is_up(direction))
+
+
+def read_logs(
+    *paths: PathLike, metric: str = "loss", step_key: str = "", run_key: str = "", restarts: Restarts = "auto"
+) -> dict[str, Curve]:
+    """One metric of each run in other programs' logs, by the run's name. `find_drops(*curve)` takes each."""
+    options = {"metric": metric, "step_key": step_key, "run_key": run_key, "restarts": restarts}
+    return {name: Curve(steps, values) for name, steps, values in _core.read_logs(paths, options)}
+
+
+def report_logs(
+    *paths: PathLike,
+    out: PathLike,
+    metric: str = "loss",
+    direction: Direction = "down",
+    step_key: str = "",
+    run_key: str = "",
+    restarts: Restarts = "auto",
+) -> Page:
+    """Writes the report of such logs."""
+    options = {"metric": metric, "step_key": step_key, "run_key": run_key, "restarts": restarts}
+    _core.report_logs(paths, out, options, _is_up(direction))
+    return Page(Path(out).absolute())
