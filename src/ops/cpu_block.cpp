@@ -125,7 +125,8 @@ std::optional<std::string> tuned_kernels(const BlockForm& form, const Compute& c
   }
   const bool serves = compute.kernels == Kernels::tuned && compute.device.is_cpu() &&
                       (compute.precision == Precision::fp32 || cpu::has_bf16_kernels());
-  return serves ? std::optional<std::string>(cpu::kernels().name) : std::nullopt;
+  if (!serves) return std::nullopt;
+  return compute.precision == Precision::fp32 ? cpu::kernels().name_in_fp32 : cpu::kernels().name;
 }
 
 bool supports_block(const BlockCall& call) {

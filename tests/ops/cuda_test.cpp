@@ -3,6 +3,7 @@
 #include <torch/csrc/autograd/autograd.h>
 
 #include "abrupt/core/error.hpp"
+#include "ops/adam.hpp"
 #include "ops/block_cases.hpp"
 #include "ops/cuda/block.hpp"
 #include "ops/whitening.hpp"

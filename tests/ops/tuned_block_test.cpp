@@ -31,9 +31,10 @@ class TunedBlock : public test::OnEachInstructionSet {
 INSTANTIATE_TEST_SUITE_P(, TunedBlock, testing::ValuesIn(cpu::supported_kernels()), test::instruction_set_name);
 
 TEST_P(TunedBlock, IsNamedAfterItsInstructionSet) {
-  EXPECT_EQ(block_kernels({}, {}), GetParam()->name);
+  const std::string name = GetParam()->name;
+  EXPECT_EQ(block_kernels({}, {}), name == "amx" ? "avx512" : name);
   EXPECT_EQ(block_kernels({}, {.kernels = Kernels::reference}), "reference");
-  EXPECT_EQ(block_kernels({}, {.precision = Precision::bf16}), cpu::has_bf16_kernels() ? "avx512" : "reference");
+  EXPECT_EQ(block_kernels({}, {.precision = Precision::bf16}), cpu::has_bf16_kernels() ? name : "reference");
   EXPECT_EQ(block_kernels({}, {.device = c10::kCUDA}), "reference");
 }
 

@@ -1,5 +1,8 @@
 #include "ops/cpu/instruction_sets.hpp"
 
+#include <sys/syscall.h>
+#include <unistd.h>
+
 #include <cstdlib>
 #include <string>
 
@@ -30,6 +33,8 @@ std::vector<const KernelTable*> supported_kernels() {
 #ifdef ABRUPT_X86_KERNELS
   if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl") &&
       __builtin_cpu_supports("avx512bw")) {
+    constexpr int request_permission = 0x1023, tile_data = 18;  // Linux grants it only if the processor has AMX
+    if (syscall(SYS_arch_prctl, request_permission, tile_data) == 0) tables.push_back(&amx_kernels);
     tables.push_back(&avx512_kernels);
   }
   if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) tables.push_back(&avx2_kernels);

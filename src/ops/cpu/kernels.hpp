@@ -14,6 +14,8 @@ namespace abrupt::ops::cpu {
 constexpr int64_t cache_line = 16;  // floats
 /// A product is computed in tiles of this many rows by a panel of columns.
 constexpr int64_t tile_rows = 6;
+/// The most terms that a paired `Product` may sum.
+constexpr int64_t deepest_paired_product = 384;
 
 /// A view of floats: entry (i, j) is `data[i * stride + j * step]`. Only a product's operands may have a step but 1.
 struct Matrix {
@@ -101,6 +103,7 @@ struct SumOfExponentials {
 
 struct KernelTable {
   const char* name;
+  const char* name_in_fp32;  ///< of the table whose fp32 code this one has
   int64_t panel_width;
 
   /// Copies a matrix, or a transposed view, into contiguous panels with zeros after its last column.
@@ -148,6 +151,6 @@ struct KernelTable {
                float* mean_square);
 };
 
-extern const KernelTable avx512_kernels, avx2_kernels, portable_kernels;
+extern const KernelTable amx_kernels, avx512_kernels, avx2_kernels, portable_kernels;
 
 }  // namespace abrupt::ops::cpu

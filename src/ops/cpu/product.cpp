@@ -9,7 +9,7 @@ namespace abrupt::ops::cpu {
 namespace {
 
 // A block of the right operand stays in the second-level cache while the rows of the left one pass by.
-constexpr int64_t block_depth = 384;
+constexpr int64_t block_depth = deepest_paired_product;
 constexpr int64_t block_columns = 256;
 constexpr int64_t block_rows = 8 * tile_rows;
 

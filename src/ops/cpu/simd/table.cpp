@@ -1,6 +1,7 @@
 // Compiled once for each instruction set: see kernels.cmake.
 #include "ops/cpu/kernels.hpp"
 #include "ops/cpu/simd/activation.hpp"
+#include "ops/cpu/simd/amx.hpp"
 #include "ops/cpu/simd/attention.hpp"
 #include "ops/cpu/simd/exponentials.hpp"
 #include "ops/cpu/simd/norm.hpp"
@@ -11,8 +12,9 @@
 
 namespace abrupt::ops::cpu {
 
-const KernelTable ABRUPT_TABLE = {
+constexpr KernelTable ABRUPT_TABLE = {
     .name = ABRUPT_TABLE_NAME,
+    .name_in_fp32 = ABRUPT_TABLE_NAME,
     .panel_width = panel_width,
     .pack = pack,
     .multiply = multiply_either,
@@ -37,5 +39,14 @@ const KernelTable ABRUPT_TABLE = {
     .to_unit_rms = to_unit_rms,
     .adam = adam,
 };
+
+#if defined(__AVX512F__)
+constexpr KernelTable amx_kernels = [] {
+  KernelTable table = avx512_kernels;
+  table.name = "amx";
+  table.multiply = multiply_with_amx;
+  return table;
+}();
+#endif
 
 }  // namespace abrupt::ops::cpu
