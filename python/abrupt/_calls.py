@@ -66,7 +66,7 @@ class Progress:
 
 @contextmanager
 def long_call(title: str = "", visible: bool = False) -> Iterator[Progress]:
-    """A first Ctrl-C lets the core save and stop before KeyboardInterrupt is raised. A second does not wait for that."""
+    """A first Ctrl-C lets the core save and stop before KeyboardInterrupt is raised. A second does not wait."""
     progress = Progress(title, visible)
 
     def interrupt(*_: object) -> None:

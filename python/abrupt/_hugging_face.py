@@ -72,9 +72,9 @@ def _mirror(folder: Path, out: Path, progress: Progress) -> None:
 def _name_source(run: Path, mirror: Path, source: Path) -> None:
     """The record is to say where the model came from, and the mirror is about to go."""
     record = run / "run.json"
-    as_written = [json.dumps(str(path.resolve()), ensure_ascii=False)[1:-1] for path in (mirror, source)]
+    old, new = [json.dumps(str(path.resolve()), ensure_ascii=False)[1:-1] for path in (mirror, source)]
     staged = mirror / "run.json.partial"
-    staged.write_text(record.read_text(encoding="utf-8").replace(*as_written), encoding="utf-8")
+    staged.write_text(record.read_text(encoding="utf-8").replace(old, new), encoding="utf-8")
     os.replace(staged, record)
 
 

@@ -23,7 +23,7 @@ def evaluate(
     record: str | Iterable[str] = (),
     logits: bool = False,
 ) -> Row:
-    """A checkpoint's row of metrics. `out` is a safetensors file for the data, the answers and the hooks to `record`."""
+    """A checkpoint's row of metrics. `out` is a safetensors file for the data, the answers and what you `record`."""
     if (record or logits) and out is None:
         raise InputError("record and logits need a file as out; a model's run_with_cache needs none")
     with long_call():

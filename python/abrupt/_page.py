@@ -28,4 +28,6 @@ class Page:
         if self.part:
             page = page.replace("<html ", f'<html data-only="{html.escape(self.part)}" ', 1) + FIT_FRAME
         source = page.replace("&", "&amp;").replace('"', "&quot;")
-        return f'<iframe title="abrupt report" style="width: 100%; height: 720px; border: 0" srcdoc="{source}"></iframe>'
+        return (
+            f'<iframe title="abrupt report" style="width: 100%; height: 720px; border: 0" srcdoc="{source}"></iframe>'
+        )

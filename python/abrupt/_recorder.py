@@ -83,7 +83,10 @@ class Recorder:
         return self._run
 
     def log(
-        self, step: SupportsIndex, metrics: Mapping[str, SupportsFloat | None] | None = None, **named: SupportsFloat | None
+        self,
+        step: SupportsIndex,
+        metrics: Mapping[str, SupportsFloat | None] | None = None,
+        **named: SupportsFloat | None,
     ) -> None:
         """Adds metrics to the row of a step, which is written once a later step or a checkpoint comes."""
         self._open_recording()

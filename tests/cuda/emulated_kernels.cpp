@@ -4,6 +4,7 @@
 
 #include "abrupt/core/error.hpp"
 #include "cuda_runtime.h"
+#include "ops/adam.hpp"
 #include "ops/block_cases.hpp"
 #include "ops/cuda/block.hpp"
 #include "ops/whitening.hpp"

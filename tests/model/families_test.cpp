@@ -18,9 +18,11 @@ ABRUPT_DEVICE_SUITE(Families);
 
 /// A LLaMA with three heads of width 8, and one change. No bias is zero, and no norm's scale is one.
 Model changed_llama(c10::Device device, const std::string& change, const std::string& kernels = "tuned") {
-  Model model = test::tiny_model(device, {"model.type=llama", "model.width=24", "model." + change, "kernels=" + kernels});
+  Model model =
+      test::tiny_model(device, {"model.type=llama", "model.width=24", "model." + change, "kernels=" + kernels});
   for (const Parameter& parameter : model.parameters()) {
-    if (parameter.role == Role::vector) parameter.value.add_(parameter.value.new_ones(parameter.value.sizes()).cumsum(0).sin(), 0.2);
+    if (parameter.role == Role::vector)
+      parameter.value.add_(parameter.value.new_ones(parameter.value.sizes()).cumsum(0).sin(), 0.2);
   }
   return model;
 }
@@ -86,7 +88,8 @@ TEST_P(Families, AWindowHoldsUnderAMaskAndUnderUniformAttention) {
 
   const std::string name = "blocks.0.attn.hook_pattern";
   const at::Tensor ninth = record(model, tokens, {name}, to_hooks({uniform(name)}, model, tokens)).at(name)[0][0][9];
-  for (int64_t key = 0; key < ninth.size(0); ++key) EXPECT_EQ(ninth[key].item<float>(), key >= 6 && key <= 9 ? 0.25 : 0);
+  for (int64_t key = 0; key < ninth.size(0); ++key)
+    EXPECT_EQ(ninth[key].item<float>(), key >= 6 && key <= 9 ? 0.25 : 0);
 }
 
 TEST(FamilyPresets, Pythia14mHasItsNumberOfParameters) {
@@ -112,7 +115,8 @@ TEST(FamilyPresets, OptionsThatMakeNoModelAreRefused) {
   EXPECT_TRUE(refused("model.type=gpt_neox", "model.rotary_fraction is 0.25, which turns 1 of a head's 6 entries"));
   EXPECT_TRUE(refused("model.attention_window=3", "but model.causal is false"));
   EXPECT_TRUE(refused("model.parallel_branches=true", "puts a norm between the branches"));
-  EXPECT_TRUE(refused("model.rotary_scaling.low_turns=4", "model.rotary_scaling.high_turns is 4.0, but must be above 4"));
+  EXPECT_TRUE(
+      refused("model.rotary_scaling.low_turns=4", "model.rotary_scaling.high_turns is 4.0, but must be above 4"));
 }
 
 }  // namespace

@@ -26,7 +26,7 @@ Transformer llama(c10::Device device, Overrides overrides = {}) {
   return test::tiny_model(device, overrides);
 }
 
-Batch sample() { return evaluation_data(test::tiny_experiment()); }
+Batch llama_sample() { return evaluation_data(test::tiny_experiment()); }
 
 TEST_P(Llama, RunsEachHookOnceInItsListedOrderAndComputesTheSame) {
   const Transformer model = llama(device());
@@ -35,13 +35,14 @@ TEST_P(Llama, RunsEachHookOnceInItsListedOrderAndComputesTheSame) {
     seen.push_back(name);
     return activation;
   };
-  EXPECT_TRUE(near(predict(model, sample().tokens, {{"*", note}}), predict(model, sample().tokens), 1e-5));
+  EXPECT_TRUE(near(predict(model, llama_sample().tokens, {{"*", note}}), predict(model, llama_sample().tokens), 1e-5));
   EXPECT_EQ(seen, model.hook_names());
   EXPECT_TRUE(refuses([&] { model.hook_names("hook_pos_embed"); }, "no hook matches"));
 }
 
 TEST_P(Llama, TurnsEachPairOfHalvesByItsPositionTimesItsFrequency) {
-  const Activations seen = record(llama(device(), {"model.rotary_base=50"}), sample().tokens, {"blocks.1.attn.*"});
+  const Activations seen =
+      record(llama(device(), {"model.rotary_base=50"}), llama_sample().tokens, {"blocks.1.attn.*"});
   for (const std::string which : {"q", "k"}) {
     const at::Tensor before = seen.at("blocks.1.attn.hook_" + which),
                      after = seen.at("blocks.1.attn.hook_rot_" + which);
@@ -60,7 +61,7 @@ TEST_P(Llama, TurnsEachPairOfHalvesByItsPositionTimesItsFrequency) {
 TEST_P(Llama, GatesItsHiddenUnitsWithWhatHookPreSees) {
   const Transformer model = llama(device());
   model.parameter("blocks.0.mlp.gate.weight").value[4].zero_();
-  const Activations seen = record(model, sample().tokens, {"blocks.0.mlp.*"});
+  const Activations seen = record(model, llama_sample().tokens, {"blocks.0.mlp.*"});
   const at::Tensor gate = seen.at("blocks.0.mlp.hook_pre"), linear = seen.at("blocks.0.mlp.hook_pre_linear");
   EXPECT_FALSE(gate.select(2, 4).any().item<bool>());
   EXPECT_TRUE(near(seen.at("blocks.0.mlp.hook_post"), gate * gate.sigmoid() * linear, 1e-6));
@@ -70,7 +71,8 @@ TEST_P(Llama, AnInterventionOnAKeyHeadReachesItsNeighbouringQueryHeadsAlone) {
   const Transformer model = llama(device());
   const std::string pattern = "blocks.0.attn.hook_pattern";
   const auto pattern_under = [&](const Intervention& intervention) {
-    return record(model, sample().tokens, {pattern}, to_hooks({intervention}, model, sample().tokens)).at(pattern);
+    return record(model, llama_sample().tokens, {pattern}, to_hooks({intervention}, model, llama_sample().tokens))
+        .at(pattern);
   };
   const at::Tensor flattened = pattern_under(uniform(pattern, {3, 4, 5}));
   EXPECT_TRUE(near(pattern_under(zero("*.hook_k", {1})), flattened, 1e-6));
@@ -82,7 +84,7 @@ TEST_P(Llama, AnInterventionOnAKeyHeadReachesItsNeighbouringQueryHeadsAlone) {
 TEST_P(Llama, HasTheReferencesGradientsOnEveryKindOfKernels) {
   const auto trained = [](const Transformer& model) {
     for (const Parameter& parameter : model.parameters()) parameter.value.requires_grad_();
-    mean_loss(model.forward(sample().tokens), sample()).backward();
+    mean_loss(model.forward(llama_sample().tokens), llama_sample()).backward();
     return model.parameters();
   };
   const auto expected = trained(llama(c10::kCPU, {"kernels=reference"}));
@@ -96,11 +98,11 @@ TEST_P(Llama, HasTheReferencesGradientsOnEveryKindOfKernels) {
 
 TEST_P(Llama, HasNoPositionEmbeddingsToAnalyseOrTransplant) {
   const Transformer model = llama(device());
-  const auto table = analysis::embeddings(model, model, sample(), 5);
+  const auto table = analysis::embeddings(model, model, llama_sample(), 5);
   ASSERT_EQ(table.size(), 1);
   EXPECT_EQ(table.front().at("measure"), "tokens");
   std::set<std::string> swapped;
-  for (const Json& row : analysis::transplant(model, model, sample()))
+  for (const Json& row : analysis::transplant(model, model, llama_sample()))
     swapped.insert(row.at("component").get<std::string>());
   EXPECT_EQ(swapped, (std::set<std::string>{"none", "attention", "mlp", "token_embedding", "readout", "norms"}));
 }

@@ -16,7 +16,9 @@ def save_pickled(folder):
     sizes = {"hidden_size": 16, "num_hidden_layers": 2, "num_attention_heads": 2, "intermediate_size": 19}
     model = transformers.GPTNeoXForCausalLM(transformers.GPTNeoXConfig(vocab_size=5, initializer_range=0.3, **sizes))
     model.config.save_pretrained(folder)
-    torch.save(model.state_dict() | {"embed_out.weight": model.get_output_embeddings().weight}, folder / "pytorch_model.bin")
+    torch.save(
+        model.state_dict() | {"embed_out.weight": model.get_output_embeddings().weight}, folder / "pytorch_model.bin"
+    )
     tokenizer = Tokenizer(models.WordLevel({word: number for number, word in enumerate(WORDS)}))
     tokenizer.pre_tokenizer = pre_tokenizers.Whitespace()
     tokenizer.save(str(folder / "tokenizer.json"))
