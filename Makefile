@@ -24,8 +24,8 @@ python: .env/.pytorch-installed build
 	ln -sf ../../build/bin/abrupt .env/bin/abrupt
 
 test: .env/.tools-installed everything python
-	ctest --preset default --verbose
-	python -m pytest
+	ctest --preset default --verbose --parallel 2
+	python -m pytest --numprocesses $(JOBS) --maxprocesses 4 --dist loadfile
 
 bench: .env/.tools-installed everything
 	python benchmarks/train_step.py

@@ -139,9 +139,11 @@ std::vector<std::string> Model::hook_names(const std::string& pattern) const {
   points.insert(points.end(), detailed.begin(), detailed.end());
   if (points.empty()) throw InputError("no hook matches ", pattern, ": the model has no hook points");
   const std::string guess = nearest(pattern, points);
-  const bool has_more = std::erase_if(points, [](const std::string& name) { return fits("blocks.[1-9]*", name); }) > 0;
+  const std::vector<std::string> later = matching(points, "blocks.[1-9]*");
+  std::erase_if(points, [](const std::string& name) { return fits("blocks.[1-9]*", name); });
+  const std::string last_block = later.empty() ? "" : later.back().substr(0, later.back().find('.', 7));
   throw InputError("no hook matches ", pattern, "; did you mean ", guess, "? There are ", listing(points),
-                   has_more ? ", and the same in later blocks" : "");
+                   later.empty() ? "" : ", and the same up to ", last_block);
 }
 
 const Parameter& Model::parameter(const std::string& name) const {

@@ -54,8 +54,8 @@ class Analyze : public testing::Test {
 TEST_F(Analyze, RunsWhatFitsAProgramsOwnTaskOnAnySplit) {
   const auto run = trained({"task.type=test.parity"});
   const auto summary = analyze(run, {.split = "train"});
-  EXPECT_EQ(listing(keys_of(summary.tables)), "ablation, attention, geometry, test.bias, transplant");
-  EXPECT_EQ(summary.left_out.size(), 7);
+  EXPECT_EQ(listing(keys_of(summary.tables)), "ablation, attention, embeddings, geometry, patching, test.bias, transplant");
+  EXPECT_EQ(summary.left_out.size(), 5);
   analyze(run, {.names = {"ablation"}});
 
   const ComputeScope threads(run.config().at("threads"));  // as the analyses run: a product may round by its threads
@@ -65,7 +65,7 @@ TEST_F(Analyze, RunsWhatFitsAProgramsOwnTaskOnAnySplit) {
       EXPECT_EQ(cell(table("ablation"), {{"step", 4}, {"split", split}, {"scope", "none"}}, metric), metrics[metric]);
     }
   }
-  EXPECT_TRUE(refuses([&] { analyze(run, {.names = {"probes"}}); }, "needs matrix_completion"));
+  EXPECT_TRUE(refuses([&] { analyze(run, {.names = {"copying"}}); }, "needs matrix_completion"));
 }
 
 TEST_F(Analyze, LooksOnThePlateauAfterTheDropAndAtTheEnd) {

@@ -114,7 +114,7 @@ def test_recorded_activations_are_berts(recorded, load_bert):
             expected[f"{block}attn.hook_{letter}"] = expected[f"{block}attn.hook_{letter}"].unflatten(-1, (HEADS, -1))
         query, key = expected[block + "attn.hook_q"], expected[block + "attn.hook_k"]
         expected[block + "attn.hook_attn_scores"] = torch.einsum("bqhd,bkhd->bhqk", query, key) / key.shape[-1] ** 0.5
-    assert set(expected) == set(recorded) - {"tokens", "targets", "predictions"}
+    assert set(expected) == set(recorded) - {"tokens", "targets", "predictions", "losses", "target_losses"}
     for name, activation in expected.items():
         torch.testing.assert_close(recorded[name], activation.expand_as(recorded[name]), rtol=1e-4, atol=1e-4, msg=name)
 

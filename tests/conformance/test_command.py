@@ -26,7 +26,7 @@ def test_help_gives_an_example(abrupt, name):
         ("eval {run} --step 7", "it has 0, 10, 20"),
         ("eval {run} --step=-1", "must be at least 0"),
         ("eval {run} --split test", "it has held_out, train"),
-        ("eval {run} --set model.width=9", "eval takes task.KEY"),
+        ("eval {run} --set model.width=9", "a measurement takes task.KEY"),
         ("eval {run} --set task.rows=4", "the model has 15 positions"),
         ("eval {run} --record nothing --out file", "no hook matches nothing"),
         ("batch {run} --step 20 --out file", "no batch at step 20"),

@@ -103,6 +103,7 @@ def test_a_checkpoint_of_another_seed_is_named(abrupt, run, tmp_path, key):
 
 
 def test_reports_written_at_once_all_succeed_and_leave_nothing_behind(abrupt, run):
+    abrupt("report", run)
     whole = (run / "report.html").stat().st_size
     writers = [subprocess.Popen([abrupt.path, "report", run], stdout=subprocess.DEVNULL) for _ in range(6)]
     assert [writer.wait() for writer in writers] == [0] * 6

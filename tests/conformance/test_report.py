@@ -464,7 +464,8 @@ def test_a_users_task_gets_figures_for_each_analysed_split(abrupt, visit, tmp_pa
     ]:
         subprocess.run([program, *arguments], check=True, capture_output=True, timeout=600)
     page = visit(tmp_path / "run" / "report.html")
-    assert page.locator("nav a").all_inner_texts() == ["attention", "ablation", "transplant", "geometry"]
+    general = {"attention", "ablation", "patching", "transplant", "probes", "embeddings", "geometry"}
+    assert set(page.locator("nav a").all_inner_texts()) == general
     rows = read_rows(tmp_path / "run" / "analysis" / "ablation.jsonl")
     for split in ["held_out", "train"]:
         damage = [row["damage"] for row in rows if (row["split"], row["step"], row["scope"]) == (split, 20, "head")]

@@ -88,7 +88,7 @@ def test_heads_are_scored_on_the_places_that_an_answer_needs(abrupt, run, tmp_pa
 def test_the_analyses_that_fit_run_and_the_others_say_why_not(abrupt, run):
     abrupt("analyze", run, "--steps", 20)
     done = {file.stem for file in (run / "analysis").glob("*.jsonl")}
-    assert done == {"ablation", "attention", "embeddings", "geometry", "transplant"}
+    assert done == {"ablation", "attention", "embeddings", "geometry", "patching", "probes", "transplant"}
     assert "needs matrix_completion" in abrupt("analyze", run, "baseline", status=2).stderr
 
 

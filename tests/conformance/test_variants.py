@@ -27,7 +27,7 @@ def test_every_analysis_reads_the_size_of_its_split(abrupt, mixed, split, side):
 
 
 def test_what_needs_one_size_says_so(abrupt, mixed, tmp_path):
-    assert "several sizes" in abrupt("analyze", mixed, "probes", "--split", "train", status=2).stderr
+    assert "several sizes" in abrupt("analyze", mixed, "baseline", "--split", "train", status=2).stderr
     mean = 'train.interventions=[{"hook": "hook_embed", "action": "mean"}]'
     assert "one length" in abrupt("fork", mixed, "--out", tmp_path / "fork", "--set", mean, status=2).stderr
 

@@ -51,9 +51,10 @@ def test_resuming_and_forking_repeat_the_run(run, tmp_path):
     assert abrupt.report(run, short, out=tmp_path / "both.html").path.exists()
 
 
-def test_evaluate_is_the_commands(run):
+def test_evaluate_is_the_commands(run, tmp_path):
     flat = [{"hook": "blocks.0.attn.hook_pattern", "action": "uniform"}]
-    expected = command("eval", run.folder, "--step", 10, "--intervene", json.dumps(flat))
+    (tmp_path / "flat.json").write_text(json.dumps(flat))
+    expected = command("eval", run.folder, "--step", 10, "--intervene", tmp_path / "flat.json")
     assert abrupt.evaluate(run, 10, interventions=flat) == expected != abrupt.evaluate(run, 10)
 
 
@@ -106,9 +107,10 @@ def test_training_lets_other_threads_run_and_stops_on_ctrl_c(tmp_path):
             time.sleep(0.01)
         os.kill(os.getpid(), signal.SIGINT)
 
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # which a job in the background lacks
     threading.Thread(target=interrupt, daemon=True).start()
     with pytest.raises(KeyboardInterrupt):
-        abrupt.train(TINY, tmp_path / "run", overrides={"train.steps": 100_000})
+        abrupt.train(TINY, tmp_path / "run", overrides={"train.steps": 10_000})
     stopped = abrupt.Run(tmp_path / "run")
     assert stopped.status == "interrupted" and stopped.checkpoints[-1] == stopped.metrics[-1]["step"]
 

@@ -44,8 +44,8 @@ def test_it_resumes_exactly_and_reaches_a_sweeps_workers(tmp_path):
     ("draw", "message"),
     [
         (lambda shape, _: torch.randint(5, shape), "generator=generator"),
-        (lambda shape, _: torch.full(shape, 5), "5"),
-        (lambda shape, _: torch.zeros(shape), "int64"),
+        (lambda shape, _: torch.full(shape, 5), "must lie in 0 to 4"),
+        (lambda shape, _: torch.zeros(shape), "tokens must be Long"),
     ],
     ids=["unseeded", "past the vocabulary", "not integers"],
 )

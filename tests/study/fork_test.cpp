@@ -111,7 +111,7 @@ TEST_P(Forks, WithNoCheckpointLeftItIsReplayedUnderEachOfItsConfigs) {
 TEST(Fork, AThinnedCheckpointThatNoReplayMeetsServesOnlyANewRule) {
   const Scratch scratch;
   const abrupt::Run parent = train(tiny(c10::kCPU, {"train.keep_optimizer=last"}), scratch / "parent");
-  const abrupt::Run other = train(tiny(c10::kCPU, {"seed=1"}), scratch / "other");
+  const abrupt::Run other = train(tiny(c10::kCPU, {"model.init_std=0.1"}), scratch / "other");
   fs::remove_all(checkpoint_of(parent, 0));
   fs::copy(checkpoint_of(other, 0), checkpoint_of(parent, 0));
   EXPECT_TRUE(refuses([&] { fork(parent, 6, {}, scratch / "fork"); }, "the replay ends at other weights"));

@@ -181,7 +181,7 @@ TEST_P(Scale, AccumulatedGradientsAreThoseOfTheWholeBatch) {
   }
 }
 
-TEST_P(Scale, ANewStretchTakesOverTheWeightsAndTheStateWithoutACopy) {
+TEST_P(Scale, ANewSegmentTakesOverTheWeightsAndTheStateWithoutACopy) {
   const Experiment first = tiny(device()), second = tiny(device(), {"optimizer.learning_rate=0.1"});
   SegmentedTrainer training({{0, first}, {1, second}}, find_device(first.device), {});
   const auto addresses = [&] {

@@ -180,7 +180,7 @@ TEST_P(Training, ABatchWithNoTargetIsLeftOutOfTheTrainingLoss) {
   EXPECT_TRUE(empty > 0 && empty < 12);
 }
 
-TEST(Trainer, ALongerRunKeepsItsScheduleAndRecordsItsStretch) {
+TEST(Trainer, ALongerRunKeepsItsScheduleAndRecordsItsSegment) {
   const Scratch scratch;
   const Overrides decay = {"train.schedule.decay=linear", "train.schedule.final_factor=0.1"};
   Experiment shorter = tiny(c10::kCPU, decay), longer = shorter;
