@@ -174,7 +174,7 @@ class CommandLine {
       add_overrides(sub, eval.overrides, measuring_keys);
       sub.add_option("--intervene", eval.interventions,
                      "A JSON file with a list of interventions (default: those of training)")
-          ->type_name("LIST");
+          ->type_name("FILE");
       CLI::Option* out =
           sub.add_option("--out", eval.out, "Write inputs, targets, predictions and losses as safetensors");
       out->type_name("FILE");

@@ -48,6 +48,11 @@ std::optional<double> parse_number(std::string_view text) {
 
 std::optional<double> Numerals::read(std::string_view text) {
   if (text.empty()) return no_value;
+  for (const std::string_view blank : {"\u00A0", "\u202F"}) {  // which part thousands in French, among others
+    if (const size_t place = text.find(blank); place != std::string_view::npos && text.size() < 100) {
+      return read(std::string(text).erase(place, blank.size()));
+    }
+  }
   const bool is_percent = text.ends_with('%');
   text = trimmed(text.substr(0, text.size() - (is_percent ? 1 : 0)));
   const auto last = std::find_if(text.rbegin(), text.rend(), [](char mark) { return mark == '.' || mark == ','; });

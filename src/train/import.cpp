@@ -54,7 +54,7 @@ Run import_model(const fs::path& source, const fs::path& folder, const ImportOpt
   const Experiment experiment = resolved(planned.experiment, device);
   check_weights_fit(experiment, planned.dimensions, source);
   if (has_data(experiment)) check_memory(experiment, device);
-  warn("dropout is off" + (config.dropouts.empty() ? "" : ", although the model has " + listing(config.dropouts)));
+  if (!config.dropouts.empty()) warn("dropout is off, although the model has " + listing(config.dropouts));
 
   create_folder(folder);
   {

@@ -225,6 +225,7 @@ SPELLINGS = {
     "quoted decimal commas": table(COMMAS),
     "thousands": table([ROWS[0], *([f"{step:,}", loss] for step, loss in CURVE.items())]),
     "german": "step;loss\n" + "".join(f"{s:_};{v}\n" for s, v in CURVE.items()).replace(".", ",").replace("_", "."),
+    "french": "step;loss\n" + "".join(f"{s:_};{v}\n" for s, v in CURVE.items()).replace(".", ",").replace("_", "\xa0"),
     "percent": table([ROWS[0], *([step, f"{100 * loss}%"] for step, loss in CURVE.items())]),
     "titles and blanks": "My run, again\n\n" + PLAIN.replace("\n", ",\n\n,,\n").replace(",", " , "),
     "header again": PLAIN.replace("\n700,", "\nstep,loss\n700,"),

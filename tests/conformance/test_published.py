@@ -20,9 +20,12 @@ from test_import import assert_same_folder, sets
 
 TEXT = os.environ.get("ABRUPT_TEST_TEXT")
 MODELS = ["distilbert/distilgpt2", "google-bert/bert-base-uncased", "HuggingFaceTB/SmolLM2-135M-Instruct"]
+MODELS += ["EleutherAI/pythia-14m"]
 FILES = ["config.json", "model.safetensors", "tokenizer.json", "tokenizer_config.json"]
 SMALL = {"task.sequence_length": 64, "task.held_out_fraction": 0.2, "device": TINY["device"]}
 SMALL |= {"train.steps": 10, "train.batch_size": 4, "train.eval_size": 16, "train.keep_optimizer": "last"}
+
+pytestmark = pytest.mark.skipif(not TEXT, reason="it downloads models; ABRUPT_TEST_TEXT names a text to measure on")
 
 
 @torch.no_grad()
@@ -40,7 +43,6 @@ def agreed_loss(abrupt, run, folder, mask, scratch):
     return ours
 
 
-@pytest.mark.skipif(not TEXT, reason="it downloads models; ABRUPT_TEST_TEXT names the text to measure them on")
 @pytest.mark.parametrize("name", MODELS)
 def test_a_published_model_has_its_loss_and_trains_on(abrupt, tmp_path, name):
     files = [Path(hf_hub_download(name, file)) for file in FILES]
@@ -58,3 +60,17 @@ def test_a_published_model_has_its_loss_and_trains_on(abrupt, tmp_path, name):
     after = agreed_loss(abrupt, run, tmp_path / "trained", mask, tmp_path / "eval")
     assert after < before
     print(f"| `{name}` | {before:.4f} | {after:.4f} |")
+
+
+@torch.no_grad()
+def test_pythia_has_its_logits_in_fp64(tmp_path):
+    """In fp32 rounding alone moves them by 0.01, in `transformers` too."""
+    import abrupt
+
+    source = [Path(hf_hub_download(MODELS[-1], file)) for file in FILES][0].parent
+    run = abrupt.import_hugging_face(source, tmp_path / "run", text=TEXT, overrides=SMALL)
+    ours, tokens = run.model_at(), run.held_out().tokens
+    for weight in ours.weights.values():
+        weight.data = weight.double()
+    theirs = transformers.AutoModelForCausalLM.from_pretrained(source, dtype=torch.float64)
+    torch.testing.assert_close(ours(tokens).cpu(), theirs(tokens).logits, rtol=0, atol=1e-8)
