@@ -1,12 +1,14 @@
-"""A run of each released format version opens, whole. The folders in tests/stored are never written again."""
+"""A run of each released format version opens, whole. Nothing in tests/stored or tests/release is written again."""
 
 import json
 import shutil
+import subprocess
 from pathlib import Path
 
 import pytest
 
 STORED = sorted((Path(__file__).parents[1] / "stored").iterdir())
+RELEASE = Path(__file__).parents[1] / "release"
 
 
 def rows(path):
@@ -31,3 +33,14 @@ def test_a_stored_run_is_measured_replayed_analysed_and_trained_on(abrupt, store
 
     abrupt("analyze", run, "copying", "--steps", 4)
     assert rows(run / "analysis" / "copying.jsonl")[:6] == rows(stored / "analysis" / "copying.jsonl")
+
+
+def test_a_program_of_the_first_release_finds_in_its_run_and_study_what_it_found_then(abrupt, tmp_path):
+    """That release made the study from sweep.json, and printed.json is the program's output when built against it."""
+    run, study = shutil.copytree(STORED[0], tmp_path / "run"), shutil.copytree(RELEASE / "study", tmp_path / "study")
+    words = [abrupt.path.with_name("abrupt_first_release"), run, study, RELEASE / "sweep.json", tmp_path / "scratch"]
+    found = json.loads(subprocess.run(words, check=True, stdout=subprocess.PIPE).stdout)
+    expected = json.loads((RELEASE / "printed.json").read_text())
+    assert found["stored"].pop("hooks") == expected["stored"].pop("hooks")
+    assert found == {key: pytest.approx(value, rel=1e-4, abs=1e-6) for key, value in expected.items()}
+    assert (run / "report.html").exists() and (study / "report.html").exists()
