@@ -91,7 +91,7 @@ abrupt::Table feature_shares(const abrupt::Model& model) {
 
 }  // namespace
 
-int main(int argc, char** argv) {
+int main(int argc, char** argv) {  // NOLINT(bugprone-exception-escape): `cli` catches what can be thrown
   abrupt::Registry registry;
   registry.tasks["example.product"] = [](abrupt::Fields& fields, uint64_t) {
     return std::make_unique<Product>(fields);

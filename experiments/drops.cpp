@@ -4,9 +4,12 @@
 
 #include "abrupt/dynamics/statistics.hpp"
 #include "abrupt/logs/logs.hpp"
+#include "abrupt/run/run.hpp"
 #include "commands.hpp"
 #include "console.hpp"
+#include "experiment/parts.hpp"
 #include "run/curves.hpp"
+#include "run/layout.hpp"
 
 namespace abrupt::command {
 namespace {
@@ -22,7 +25,7 @@ Json statistics_of(const std::vector<Wait>& waits) {
 }
 
 std::string describe_statistics(const Json& statistics) {
-  const std::string count = detail::concat(statistics["dropped"], " of ", statistics["runs"], " runs have a drop.");
+  std::string count = detail::concat(statistics["dropped"], " of ", statistics["runs"], " runs have a drop.");
   const Json& first = statistics["drop_step"];
   if (first["median"].is_null()) return count;
   const auto step = [&](const char* key) {
@@ -32,10 +35,23 @@ std::string describe_statistics(const Json& statistics) {
                         " to ", step("high"), ").");
 }
 
+/// A run's folder is read as any log is, so say if the run itself looks at another curve.
+void warn_of_other_watch(const std::filesystem::path& path, const Drops& arguments) {
+  if (!run_folder::holds_run(path)) return;
+  const std::vector<Watch> watches = read_watches(Run(path).config().at("drops"));
+  const auto is_asked = [&](const Watch& watch) {
+    return watch.metric == arguments.options.metric && watch.direction == arguments.direction;
+  };
+  if (watches.empty() || std::ranges::any_of(watches, is_asked)) return;
+  warn(detail::concat(path, " itself watches another curve: --metric ", watches.front().metric,
+                      watches.front().direction == Direction::up ? " --direction up" : ""));
+}
+
 }  // namespace
 
 Status run(const Drops& arguments, const Context& context) {
   const std::vector<LoggedRun> logged = read_logs(arguments.logs, arguments.options, warn);
+  warn_of_other_watch(arguments.logs.front(), arguments);
   const bool several = logged.size() > 1;
   Json result = {{"drops", Json::array()}};
   std::string text;

@@ -1,5 +1,6 @@
 """Models from and for Hugging Face."""
 
+import filecmp
 import json
 import os
 import pickle
@@ -78,6 +79,15 @@ def _name_source(run: Path, mirror: Path, source: Path) -> None:
     os.replace(staged, record)
 
 
+def _write_shard(text: PathLike, shard: Path, tokenizer: Path) -> None:
+    """Never over another file, though an earlier try may have left the same one."""
+    with tempfile.TemporaryDirectory(dir=shard.parent) as scratch:
+        tokenize(text, made := Path(scratch, shard.name), tokenizer)
+        if shard.exists() and not filecmp.cmp(made, shard, shallow=False):
+            raise InputError(f"the text would be stored as {shard}, which is there already; choose another folder")
+        made.replace(shard)
+
+
 def import_hugging_face(
     source: PathLike,
     out: PathLike,
@@ -94,14 +104,12 @@ def import_hugging_face(
     source, out = Path(source), Path(os.path.abspath(out))
     folders = [source, *_checkpoints_in(source)]
     settings = changes(overrides)
-    if (out / "run.json").exists():  # before its shard is written over
-        raise InputError(f"{out} holds a run already; resume it, or choose another folder")
+    out.parent.mkdir(parents=True, exist_ok=True)
     if text is not None:
         with_tokenizer = [folder for folder in folders if any(folder.glob("tokenizer*")) or any(folder.glob("vocab.*"))]
-        tokenize(text, f"{out}.bin", (with_tokenizer or folders)[-1])
+        _write_shard(text, Path(f"{out}.bin"), (with_tokenizer or folders)[-1])
         settings += changes({"task.path": f"{out}.bin"})
 
-    out.parent.mkdir(parents=True, exist_ok=True)
     # Beside the run, as /tmp is often small, or held in memory.
     with tempfile.TemporaryDirectory(dir=out.parent) as scratch, long_call("import", progress) as bar:
         file = None if config is None else find_config(config)

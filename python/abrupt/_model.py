@@ -1,6 +1,8 @@
 """A checkpoint's model, with hooks as in TransformerLens."""
 
-from collections.abc import Callable, Iterable, Sequence
+import inspect
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from types import MappingProxyType
 from typing import Any
 
 import torch
@@ -25,15 +27,17 @@ class HookName(str):
 
 Inputs = torch.Tensor | Batch | str | Sequence[str]
 Points = str | Iterable[str] | Callable[[str], bool]
-Hook = Callable[[torch.Tensor, HookName], torch.Tensor | None]
+Hook = Callable[..., torch.Tensor | None]
 Hooks = Iterable[tuple[Points, Hook]]
 CoreHook = Callable[[torch.Tensor, str], torch.Tensor]
 
 
 def _editing(hook: Hook) -> CoreHook:
+    by_keyword = "hook" in inspect.signature(hook).parameters  # so that `partial` can fill those before it
+
     def edit(activation: torch.Tensor, name: str) -> torch.Tensor:
         own = activation.clone()  # the hook may write into it, and the original may be a view of the weights
-        result = hook(own, HookName(name))
+        result = hook(own, hook=HookName(name)) if by_keyword else hook(own, HookName(name))
         if not isinstance(result, torch.Tensor | None):
             raise InputError(f"the hook on {name} must return a tensor or None, not {type(result).__name__}")
         return own if result is None else result
@@ -55,9 +59,9 @@ class Model:
         return f"<abrupt.Model of {sum(weight.numel() for weight in self.weights.values()):,} weights>"
 
     @property
-    def weights(self) -> dict[str, torch.Tensor]:
+    def weights(self) -> Mapping[str, torch.Tensor]:
         """The model's own tensors by name: write into them, or make them require gradients."""
-        return self._model.parameters()
+        return MappingProxyType(self._model.parameters())
 
     def hook_names(self, points: Points = "*") -> list[str]:
         """The names of the hook points."""
@@ -79,8 +83,11 @@ class Model:
         """The outputs, and the activations by the names of their hook points, after any hooks have edited them."""
         cache: dict[str, torch.Tensor] = {}
 
+        of_weights = {weight.untyped_storage().data_ptr() for weight in self.weights.values()}
+
         def keep(activation: torch.Tensor, name: str) -> torch.Tensor:
-            return cache.setdefault(name, activation)
+            is_weight = activation.untyped_storage().data_ptr() in of_weights
+            return cache.setdefault(name, activation.clone() if is_weight else activation)
 
         recorders = [(name, keep) for name in self.hook_names(names_filter)]
         return self._forward(inputs, [*self._edits(fwd_hooks), *recorders]), cache
@@ -88,6 +95,8 @@ class Model:
     def generate(self, prompts: torch.Tensor | str, count: int, fwd_hooks: Hooks = ()) -> torch.Tensor:
         """The `count` tokens with which a causal model goes on, by greedy decoding, as [batch, count]."""
         tokens = self.to_tokens(prompts) if isinstance(prompts, str) else prompts
+        if not isinstance(tokens, torch.Tensor):
+            raise InputError(f"generate takes one text or a tensor of tokens, not a {type(tokens).__name__}")
         with default_types():
             return self._model.generate(tokens, count, self._edits(fwd_hooks))
 

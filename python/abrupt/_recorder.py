@@ -66,8 +66,11 @@ class Recorder:
             folder, plain_settings, machine, list(parameters), resume
         )
         self._run = Run(folder)
+        if self._run.config != plain_settings:
+            warn(f"{self._run.folder} keeps the watch and the config that it began with")
         self._step: int | None = None
         self._row: Row = {}  # the newest step's, which further calls may add to
+        self._is_written = True
         self._started = time.monotonic()
 
     def __enter__(self) -> "Recorder":
@@ -88,7 +91,7 @@ class Recorder:
         metrics: Mapping[str, SupportsFloat | None] | None = None,
         **named: SupportsFloat | None,
     ) -> None:
-        """Adds metrics to the row of a step, which is written once a later step or a checkpoint comes."""
+        """Adds metrics to the row of a step, which is written once a later step comes."""
         self._open_recording()
         step = _checked_step(step)
         values = {name: _number(name, value) for name, value in {**(metrics or {}), **named}.items()}
@@ -99,12 +102,14 @@ class Recorder:
             raise InputError(f"step {step} comes after step {self._step}, but steps must not go back")
         elif step > self._step:
             self._write_row()
-        self._step = step
+            self._row = {}
+        self._step, self._is_written = step, False
         self._row |= {"step": step, "seconds": time.monotonic() - self._started, **values} | {"step": step}
 
     def checkpoint(self, step: SupportsIndex) -> None:
         """Saves the module's `state_dict` as that of a step."""
-        self._write_row()
+        if self._step != _checked_step(step):
+            self._write_row()
         tensors = {name: value for name, value in self._module.state_dict().items() if isinstance(value, torch.Tensor)}
         self._open_recording().checkpoint(_checked_step(step), tensors)
 
@@ -127,6 +132,6 @@ class Recorder:
         return self._recording
 
     def _write_row(self) -> None:
-        if self._row:
-            row, self._row = self._row, {}
-            self._open_recording().append(row)
+        if not self._is_written:
+            self._is_written = True
+            self._open_recording().append(self._row)

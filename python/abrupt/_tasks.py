@@ -130,6 +130,16 @@ TaskClass = TypeVar("TaskClass", bound=type[Task])
 registered: dict[str, type[Task]] = {}
 
 
+@functools.lru_cache(maxsize=4)  # the core asks again whenever it reads a config
+def _made(make: Callable[[str, int], _Source], options: str, seed: int) -> _Source:
+    return make(options, seed)
+
+
+def forget_instances() -> None:
+    """So that a new run sees the files and the variables of this moment."""
+    _made.cache_clear()
+
+
 def register_task(name: str) -> Callable[[TaskClass], TaskClass]:
     """Decorates a subclass of `Task`, and makes `name` a `task.type` in this process and in its sweeps."""
     if not isinstance(name, str) or "." not in name:
@@ -143,13 +153,12 @@ def register_task(name: str) -> Callable[[TaskClass], TaskClass]:
             if key != "seed" and parameter.kind not in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD)
         }
 
-        @functools.lru_cache(maxsize=4)  # the core asks again whenever it reads the config
         def make(text: str, seed: int) -> _Source:
             options = {key: _checked_option(keys[key], value) for key, value in json.loads(text).items()}
             return _Source(name, task_class(**options, **({"seed": seed} if "seed" in parameters else {})))
 
         defaults = {key: None if given.default is given.empty else given.default for key, given in keys.items()}
-        _core.add_task(name, defaults, lambda options, seed: make(json.dumps(options), seed))
+        _core.add_task(name, defaults, lambda options, seed: _made(make, json.dumps(options), seed))
         registered[name] = task_class
         return task_class
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from abrupt import _core, _workers
+from abrupt import _core, _tasks, _workers
 from abrupt._calls import long_call
 from abrupt._errors import Diverged, Error, InputError
 from abrupt._run import Run, Study
@@ -30,6 +30,7 @@ def train(
     config: Config, out: PathLike, *, overrides: Overrides | None = None, resume: bool = False, progress: bool = True
 ) -> Run:
     """Trains into a new folder. With `resume` it starts the run, goes on with it, or finds it finished."""
+    _tasks.forget_instances()
     with long_call("train", progress) as bar:
         _core.train(find_config(config), changes(overrides), out, resume, bar)
     return _outcome(out)
@@ -99,6 +100,7 @@ def sweep(
     if parts.get("seeds") == []:
         raise InputError("seeds is empty, but must hold a seed")
 
+    _tasks.forget_instances()
     _workers.prepare()
     with long_call("sweep", progress) as bar:
         _core.sweep(file, parts, changes(overrides), out, jobs, index, bar)

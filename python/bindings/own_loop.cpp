@@ -36,13 +36,16 @@ class Recording {
     write_summary(Run(folder_), RunStatus::running);
   }
 
-  /// The first row takes the place of any stored ones from its step on.
+  /// A row takes the place of any stored ones from its step on.
   void append(const Json& row) {
-    if (!log_) log_.emplace(folder_, row.at("step").get<int64_t>());
+    const int64_t step = row.at("step");
+    abandon_after(step);
+    if (!log_ || log_->last_row().at("step") >= step) log_.emplace(folder_, step);
     log_->append(row);
   }
 
   void checkpoint(int64_t step, const NamedTensors& weights) {
+    abandon_after(step);
     if (log_) log_->sync();
     Checkpoint(folder_, step).write({.step = step}, weights, {});
   }
@@ -55,7 +58,21 @@ class Recording {
   }
 
  private:
+  /// The checkpoints beyond the step from which a recording goes on are of a try that was given up.
+  void abandon_after(int64_t first_step) {
+    if (std::exchange(has_begun_, true)) return;
+    Path aside = folder_ / "abandoned-1";
+    for (int number = 2; exists(aside); ++number) aside = folder_ / detail::concat("abandoned-", number);
+    for (const int64_t step : Checkpoint::steps_in(folder_)) {
+      if (step <= first_step) continue;
+      create_folder(aside / run_folder::checkpoints);
+      Checkpoint(folder_, step).move_to(aside);
+      remove_all(folder_ / "analysis");
+    }
+  }
+
   Path folder_;
+  bool has_begun_ = false;
   std::optional<FolderLock> lock_;
   std::optional<MetricsLog> log_;
 };

@@ -222,8 +222,10 @@ AnalyzeSummary analyze(const Run& run, const AnalyzeOptions& options, const Anal
   Json settings = settings_of(run.config());
   if (const Json changed = settings_of(to_json(experiment)); changed != settings_of(to_json(run.experiment()))) {
     settings = changed;
-    folder /= detail::concat("changed/", std::hex, crc32c(to_text(changed)));
-    write_json(folder / "settings.json", settings);
+    if (has_data(run.experiment())) {  // one that was imported without a text can have none
+      folder /= detail::concat("changed/", std::hex, crc32c(to_text(changed)));
+      write_json(folder / "settings.json", settings);
+    }
   }
   store_tables(analyses, steps, subject, final_step, settings, folder, follower, summary);
   return summary;

@@ -137,7 +137,7 @@ void RawConfig::blame(const KeyError& error) const {
   const bool is_given = origins_.contains(path) ||
                         (pointer.find('~') == std::string::npos && config_.contains(Json::json_pointer(pointer)));
   while (!origins_.contains(path)) path.resize(path.find('.') == std::string::npos ? 0 : path.rfind('.'));
-  if (!is_given || origins_.at(path).empty()) throw error;
+  if (!is_given || origins_.at(path).empty()) throw KeyError(error.path(), error.what());
   throw KeyError(error.path(), "in ", origins_.at(path), ": ", error.what());
 }
 

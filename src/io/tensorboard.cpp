@@ -42,7 +42,7 @@ template <class Value>
 std::optional<Value> from_raw(std::string_view bytes) {
   if (bytes.size() != sizeof(Value)) return std::nullopt;
   Value value{};
-  std::memcpy(&value, bytes.data(), sizeof value);
+  std::memcpy(&value, bytes.data(), bytes.size());
   return value;
 }
 

@@ -145,6 +145,7 @@ std::string Collector::add_point(const Row& row, size_t index, Track& track) {
   }
   if (track.step_key != nullptr) return detail::concat("the row has ", key->name, " but no ", track.step_key->name);
   std::vector<std::string_view> names;
+  names.reserve(row.entries.size());
   for (const Entry& entry : row.entries) names.push_back(entry.key);
   return detail::concat("the row has ", key->name, " but no ", options_.step_key.empty() ? "step" : options_.step_key,
                         "; name the step with --step-key, from: ", listing(names));

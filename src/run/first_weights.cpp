@@ -8,6 +8,7 @@
 #include "run/checkpoint.hpp"
 #include "run/layout.hpp"
 #include "run/record.hpp"
+#include "run/recorded.hpp"
 
 namespace abrupt {
 namespace {
@@ -96,6 +97,7 @@ Json FirstWeights::store(const std::filesystem::path& folder) const {
 }
 
 std::shared_ptr<const HuggingFaceFolder> imported_folder(const Run& run) {
+  run_folder::refuse_recorded(run.folder());
   const Json imported = read_record(run.folder()).first_weights.value("imported", Json());
   if (imported.is_null()) return nullptr;
   const std::filesystem::path copy = run.folder() / run_folder::imported;
@@ -109,6 +111,7 @@ std::optional<int64_t> end_of_imported_series(const Run& run) {
 }
 
 void require_trained_here(const Run& run) {
+  run_folder::refuse_recorded(run.folder());
   if (!end_of_imported_series(run)) return;
   throw InputError(run.folder(),
                    " holds checkpoints that were trained elsewhere, with batches and an optimizer that it does not "

@@ -38,7 +38,7 @@ std::shared_ptr<const HuggingFaceFolder> imported_folder(const Run& run);
 /// The step at which the run's copy of a Hugging Face folder was saved, if the run is a series of such folders.
 std::optional<int64_t> end_of_imported_series(const Run& run);
 
-/// Refuses such a series, which nothing can replay or continue: its batches and its optimizer are not known.
+/// Refuses such a series and a recorded run, which nothing can replay: their batches and optimizer are not known.
 void require_trained_here(const Run& run);
 
 /// Refuses what `train` would refuse of `train.start_from`, and writes nothing.

@@ -42,4 +42,8 @@ Batch Subject::data(std::optional<int64_t> size) const {
   return evaluation_data(changed, split);
 }
 
+bool has_data(const Experiment& experiment) {
+  return experiment.task.at("type") != "text" || !experiment.task.value("path", Json()).is_null();
+}
+
 }  // namespace abrupt

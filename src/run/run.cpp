@@ -119,10 +119,7 @@ int64_t Run::checkpoint_after(int64_t step) const {
 }
 
 Experiment Run::experiment() const {
-  if (run_folder::is_recorded(folder_)) {
-    throw InputError(
-        folder_, " was recorded from another training loop: it has metrics and weights, but no task or model to run");
-  }
+  run_folder::refuse_recorded(folder_);
   const Json given = read_json(folder_ / run_folder::config);
   const std::vector<StoredSegment> segments = read_record(folder_).segments;
   Experiment experiment = naming(folder_ / run_folder::config, [&] { return parse_stored(given, registry_); });

@@ -4,6 +4,7 @@
 
 #include "core/names.hpp"
 #include "io/json_files.hpp"
+#include "run/first_weights.hpp"
 #include "run/layout.hpp"
 #include "run/record.hpp"
 
@@ -73,6 +74,7 @@ std::optional<Origin> origin_of(const Sweep& sweep, const std::filesystem::path&
     }
   }
   const Run parent(folder, sweep.registry);
+  require_trained_here(parent);
   return Origin{folder, parent.config(), step ? *step : parent.last_checkpoint(), sweep.overrides};
 }
 

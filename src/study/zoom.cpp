@@ -2,6 +2,7 @@
 
 #include "abrupt/study/fork.hpp"
 #include "io/files.hpp"
+#include "run/first_weights.hpp"
 #include "run/machine.hpp"
 #include "train/segmented_trainer.hpp"
 
@@ -34,6 +35,7 @@ ZoomSummary zoom(const Run& run, std::optional<int64_t> every, const Monitor& mo
     throw InputError("every is ", *every, ", but must be from 1 to ", most_steps);
   }
   const Warn warn = monitor.on_warning ? monitor.on_warning : [](const std::string&) {};
+  require_trained_here(run);
   const std::vector<Drop> drops = run.drops();
   if (drops.empty()) throw InputError(run.folder(), " has no drop to zoom in on");
   const Drop drop = run.main_drop().value_or(drops.front());

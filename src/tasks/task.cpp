@@ -17,7 +17,9 @@ Batch checked_batch(const Task& task, const TaskInfo& info, const std::string& s
   const auto check_shape = [&](const std::string& name, const at::Tensor& tensor, at::ScalarType type,
                                at::IntArrayRef shape) {
     if (!tensor.defined() || !tensor.is_cpu() || tensor.scalar_type() != type || tensor.sizes() != shape) {
-      throw Error("the task's ", name, " must be ", type, shape, " on the CPU");
+      throw Error(
+          "the task's ", name, " must be ", type, shape, " on the CPU for a batch of ", size, ", but are ",
+          tensor.defined() ? detail::concat(tensor.scalar_type(), tensor.sizes(), " on ", tensor.device()) : "missing");
     }
   };
   const auto check = [&](const std::string& name, const at::Tensor& tensor, at::ScalarType type) {

@@ -2,6 +2,7 @@
 
 #include <ATen/TensorOperators.h>
 #include <ATen/ops/arange.h>
+#include <ATen/ops/ones_like.h>
 
 #include <algorithm>
 #include <limits>
@@ -25,7 +26,7 @@ at::Tensor one_hot(const at::Tensor& classes, const at::Tensor& counted) {
 }  // namespace
 
 ProbeTargets Task::probe_targets(const Batch& batch) const {
-  const at::Tensor counted = batch.weights.defined() ? batch.weights > 0 : batch.targets == batch.targets;
+  const at::Tensor counted = batch.weights.defined() ? batch.weights > 0 : at::ones_like(batch.targets, at::kBool);
   ProbeTargets targets = {
       {"target", batch.loss == Loss::cross_entropy ? one_hot(batch.targets, counted) : batch.targets.unsqueeze(2)}};
   if (const int64_t question = question_length(batch); question > 0) {

@@ -14,6 +14,7 @@
 #include "run/first_weights.hpp"
 #include "run/layout.hpp"
 #include "run/machine.hpp"
+#include "run/measuring.hpp"
 #include "run/start.hpp"
 #include "run/summary.hpp"
 #include "train/import_experiment.hpp"
@@ -23,10 +24,6 @@
 namespace abrupt {
 namespace fs = std::filesystem;
 namespace {
-
-bool has_data(const Experiment& experiment) {
-  return experiment.task.at("type") != "text" || !experiment.task.value("path", Json()).is_null();
-}
 
 void check_weights_fit(const Experiment& experiment, const Dimensions& dimensions, const fs::path& source) {
   int64_t bytes = 0;

@@ -54,7 +54,8 @@ class Analyze : public testing::Test {
 TEST_F(Analyze, RunsWhatFitsAProgramsOwnTaskOnAnySplit) {
   const auto run = trained({"task.type=test.parity"});
   const auto summary = analyze(run, {.split = "train"});
-  EXPECT_EQ(listing(keys_of(summary.tables)), "ablation, attention, embeddings, geometry, patching, test.bias, transplant");
+  EXPECT_EQ(listing(keys_of(summary.tables)),
+            "ablation, attention, embeddings, geometry, patching, test.bias, transplant");
   EXPECT_EQ(summary.left_out.size(), 5);
   analyze(run, {.names = {"ablation"}});
 

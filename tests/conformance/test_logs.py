@@ -209,6 +209,11 @@ def test_a_runs_own_events_hold_its_metrics(shown, tiny_run):
     assert shown(tiny_run / "tensorboard")["loss"] == pytest.approx({row["step"]: row["loss"] for row in rows})
 
 
+def test_a_runs_folder_tells_what_it_watches(abrupt, tiny_run):
+    assert "--metric loss_masked" in abrupt("drops", tiny_run).stderr
+    assert not abrupt("drops", tiny_run, "--metric", "loss_masked").stderr
+
+
 # Formats and their spellings
 
 ROWS = [["step", "loss"], *CURVE.items()]

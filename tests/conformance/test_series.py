@@ -95,6 +95,7 @@ def test_every_checkpoint_is_analysed_and_reported(abrupt, imported, visit):
     assert sorted({row["step"] for row in rows_of(imported / "analysis" / "attention.jsonl")}) == STEPS
     shown = visit(imported / "report.html").inner_text("main")
     assert "train_loss" in shown and "undefined" not in shown and "NaN" not in shown
+    assert "seed 0" not in shown
 
 
 def test_without_a_text_the_held_out_loss_is_trainers_and_an_analysis_brings_one(abrupt, trained, series, text):
@@ -102,6 +103,7 @@ def test_without_a_text_the_held_out_loss_is_trainers_and_an_analysis_brings_one
     abrupt("import", series, "--out", run)
     assert curve(rows_of(run / "metrics.jsonl"), "loss") == curve(trained[1], "eval_loss")
     assert abrupt.json("analyze", run, "attention", "--steps", "all", *sets(text))["steps"] == STEPS
+    assert (run / "analysis" / "attention.jsonl").exists()  # where the report draws it
 
 
 def test_a_drop_in_the_log_is_the_runs_drop_whatever_python_wrote_beside_it(abrupt, series):

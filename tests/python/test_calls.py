@@ -1,5 +1,6 @@
 """The package does what the command does, and behaves as Python code should."""
 
+import functools
 import json
 import math
 import os
@@ -72,10 +73,11 @@ def test_hooks_read_and_edit_activations(run):
     assert batch.score(output)["loss"] == pytest.approx(run.metrics[-1]["loss"], rel=1e-5)
     torch.testing.assert_close(cache["hook_embed"], model.weights["embed.weight"][batch.tokens])
 
-    def flatten(pattern, hook):
+    def fill(pattern, share, hook):
         assert hook.layer() == 1
-        pattern[:] = 1 / 15
+        pattern[:] = share
 
+    flatten = functools.partial(fill, share=1 / 15)
     name = "blocks.1.attn.hook_pattern"
     expected = abrupt.evaluate(run, interventions=[{"hook": name, "action": "uniform"}])["loss"]
     assert batch.score(model.run_with_hooks(batch, [(name, flatten)]))["loss"] == pytest.approx(expected, rel=1e-5)
@@ -86,6 +88,9 @@ def test_hooks_read_and_edit_activations(run):
 def test_weights_cross_without_a_copy_and_take_gradients(run):
     model, tokens = run.model_at(), run.held_out().tokens
     before = model(tokens)
+    model.run_with_cache(tokens[:1])[1]["hook_pos_embed"].zero_()  # which must not reach the weights
+    with pytest.raises(TypeError):
+        model.weights["readout.bias"] = torch.zeros(1)
     bias = model.weights["readout.bias"].add_(1).requires_grad_()
     torch.testing.assert_close(model(tokens), before + 1)
     model(tokens).sum().backward()

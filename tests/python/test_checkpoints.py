@@ -45,3 +45,12 @@ def test_a_pickle_of_more_than_tensors_is_not_loaded(tmp_path):
     with pytest.raises(abrupt.InputError, match="more than tensors"):
         abrupt.import_hugging_face(tmp_path / "model", tmp_path / "run")
     assert [path.name for path in tmp_path.iterdir()] == ["model"]
+
+
+def test_a_file_where_the_shard_would_go_is_kept(tmp_path):
+    save_pickled(tmp_path / "model")
+    (tmp_path / "text.txt").write_text("a loss")
+    (tmp_path / "run.bin").write_text("mine")
+    with pytest.raises(abrupt.InputError, match="there already"):
+        abrupt.import_hugging_face(tmp_path / "model", tmp_path / "run", text=tmp_path / "text.txt")
+    assert (tmp_path / "run.bin").read_text() == "mine"

@@ -72,27 +72,38 @@ def test_a_recorded_run_has_drops_weights_and_geometry(module, tmp_path):
     with abrupt.Recorder(tmp_path, module) as recorder:
         for step in range(201):
             recorder.log(step, loss=torch.tensor(2.0 if step < 120 else 0.5))
-            recorder.log(step, {"val/accuracy": 0.5}, norm=float("nan"))
             if step % 100 == 0:
                 module[2].weight.data.fill_(step)
                 recorder.checkpoint(step)
+                assert recorder.run.metrics[-1]["step"] == step
+            recorder.log(step, {"val/accuracy": 0.5}, norm=float("nan"))
     run = abrupt.Run(tmp_path)
     assert (run.status, run.checkpoints, len(run.metrics)) == ("finished", [0, 100, 200], 201)
-    assert run.metrics[7].items() >= {"step": 7, "loss": 2, "val/accuracy": 0.5, "norm": None}.items()
+    assert run.metrics[100].items() >= {"step": 100, "loss": 2, "val/accuracy": 0.5, "norm": None}.items()
     assert [drop["step"] for drop in run.drops] == [pytest.approx(120, abs=1)]
     torch.testing.assert_close(run.weights_at(200), dict(module.state_dict()))
 
     (table,) = abrupt.analyze(run, steps="all").values()
     assert [row["value"] for row in table if (row["layer"], row["measure"]) == (2, "weight_norm")] == [0, 200, 400]
-    for call in (run.model_at, lambda: abrupt.resume(run), lambda: abrupt.analyze(run, "probes")):
+    out = tmp_path.with_name("out")
+    for call, *arguments in [
+        (run.model_at,),
+        (abrupt.resume, run),
+        (abrupt.zoom, run),
+        (abrupt.analyze, run, "probes"),
+        (abrupt.fork, run, out),
+        (abrupt.export_hugging_face, run, out),
+        (abrupt.sweep, {"run": run}, out),
+    ]:
         with pytest.raises(abrupt.InputError, match="recorded"):
-            call()
+            call(*arguments)
 
 
 def test_a_recording_survives_an_exception_and_goes_on(module, tmp_path):
     with pytest.raises(KeyError), abrupt.Recorder(tmp_path, module) as recorder:
         for step in range(5):
             recorder.log(step, loss=1)
+            recorder.checkpoint(step)
         raise KeyError
     assert abrupt.Run(tmp_path).status == "interrupted"
     with pytest.raises(abrupt.InputError, match="already"):
@@ -102,3 +113,8 @@ def test_a_recording_survives_an_exception_and_goes_on(module, tmp_path):
         with pytest.raises(abrupt.InputError, match="must not go back"):
             recorder.log(2, loss=0)
     assert [row["loss"] for row in recorder.run.metrics] == [1, 1, 1, 0]
+    assert (
+        recorder.run.checkpoints == [0, 1, 2, 3] and (tmp_path / "abandoned-1" / "checkpoints" / "000000004").exists()
+    )
+    with pytest.warns(abrupt.AbruptWarning, match="keeps the watch"):
+        abrupt.Recorder(tmp_path, module, resume=True, watch={"accuracy": "up"}).close()

@@ -52,3 +52,24 @@ def test_it_resumes_exactly_and_reaches_a_sweeps_workers(tmp_path):
 def test_a_faulty_task_is_refused(tmp_path, draw, message):
     with pytest.raises(abrupt.Error, match=message):
         abrupt.train(register("test.faulty", draw), tmp_path)
+
+
+def test_each_new_run_makes_its_task_anew(tmp_path):
+    made = []
+
+    @abrupt.register_task("test.counted")
+    class Counted(abrupt.Task):
+        def __init__(self):
+            made.append(self)
+
+        def info(self):
+            return abrupt.TaskInfo(positions=1, features=1)
+
+        def batch(self, split, indices, generator):
+            return abrupt.Batch(features=torch.ones(len(indices), 1, 1), targets=torch.ones(len(indices), 1))
+
+    for count in (1, 2):
+        run = abrupt.train(TINY | {"task": {"type": "test.counted"}}, tmp_path / str(count))
+        assert len(made) == count
+    with pytest.raises(abrupt.InputError, match="real features"):
+        abrupt.export_hugging_face(run, tmp_path / "export")

@@ -70,9 +70,11 @@ function headline(run) {
     .map((key) => `${key} ${setting(run, `model.${key}`)}`);
   const sized = sizes.length ? `${model} (${sizes.join(", ")})` : model;
   const seed = setting(run, "seed");
+  const isSeries = run.record.some(([name]) => name === "first_weights.imported.last_step");
+  const parts = [task, sized, ...(isSeries ? [] : [optimizer, seed && `seed ${seed}`])];
   return [
     element("div", { class: "heading" }, element("h1", {}, run.name), statusOf(run)),
-    ...(isLog(run) ? [] : [note([task, sized, optimizer, seed && `seed ${seed}`].filter(Boolean).join(" · "))]),
+    ...(isLog(run) ? [] : [note(parts.filter(Boolean).join(" · "))]),
     element("p", { class: "lead" }, story(run)),
     definitions("facts", facts),
   ];
