@@ -71,8 +71,8 @@ def clang_tidy() -> bool:
 def main() -> int:
     commands = [
         ["clang-format", "--dry-run", "--Werror", *tracked("*.cpp", "*.hpp", "*.cu", "*.cuh")],
-        ["ruff", "format", "--check", *tracked("*.py")],
-        ["ruff", "check", *tracked("*.py")],
+        ["ruff", "format", "--check", *tracked("*.py", "*.pyi", "*.ipynb")],
+        ["ruff", "check", *tracked("*.py", "*.pyi", "*.ipynb")],
         ["mypy", *tracked("*.py", ":!tests/")],
     ]
     results = [subprocess.run(command, cwd=ROOT).returncode == 0 for command in commands]
