@@ -10,8 +10,8 @@ from conftest import ROOT
 @pytest.mark.parametrize("name", ["demo", "own_loop"])
 def test_a_notebook_finds_its_drop_and_shows_its_figures(browser, tmp_path, name):
     (tmp_path / "book.ipynb").write_bytes((ROOT / "examples" / f"{name}.ipynb").read_bytes())
-    convert = [sys.executable, "-m", "nbconvert", "--execute", "--coalesce-streams", "--to=html", "--template=basic"]
-    subprocess.run([*convert, "book.ipynb"], cwd=tmp_path, check=True)
+    convert = [sys.executable, "-m", "nbconvert", "--execute", "--to=html", "--template=basic", "book.ipynb"]
+    subprocess.run([*convert, "--CoalesceStreamsPreprocessor.enabled=True"], cwd=tmp_path, check=True)
 
     page, errors = browser.new_context(offline=True).new_page(), []
     page.on("pageerror", lambda error: errors.append(error.stack))
