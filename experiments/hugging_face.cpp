@@ -4,6 +4,7 @@
 #include "commands.hpp"
 #include "console.hpp"
 #include "run/first_weights.hpp"
+#include "run/measuring.hpp"
 #include "run/summary.hpp"
 
 namespace abrupt::command {
@@ -30,10 +31,8 @@ Status run(const Import& arguments, const Context& context) {
   if (is_series) result["checkpoints"] = imported.checkpoints();
   print_result(result, context);
   if (is_series) {
-    const Json task = imported.config().at("task");
-    const bool lacks_text = task.at("type") == "text" && task.at("path").is_null();
     std::cerr << "To look inside: abrupt analyze " << arguments.out << " --steps all"
-              << (lacks_text ? " --set task.path=FILE\n" : "\n");
+              << (has_data(imported.experiment()) ? "\n" : " --set task.path=FILE\n");
   } else if (row.is_null()) {
     std::cerr << "To train it on a text: abrupt fork " << arguments.out << " --out RUN --set task.path=FILE\n";
   } else if (summary.status != RunStatus::finished) {

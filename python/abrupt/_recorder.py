@@ -108,10 +108,11 @@ class Recorder:
 
     def checkpoint(self, step: SupportsIndex) -> None:
         """Saves the module's `state_dict` as that of a step."""
-        if self._step != _checked_step(step):
+        step = _checked_step(step)
+        if self._step != step:
             self._write_row()
         tensors = {name: value for name, value in self._module.state_dict().items() if isinstance(value, torch.Tensor)}
-        self._open_recording().checkpoint(_checked_step(step), tensors)
+        self._open_recording().checkpoint(step, tensors)
 
     def close(self, finished: bool = True) -> None:
         """Ends the run, and writes its summary and its report."""

@@ -23,14 +23,11 @@ from test_import import (
     sets,
     tensors_in,
 )
+from test_sweep import rows_of
 
 STEPS = [8, 16, 24, 30]
 PEAK = "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True); "
 PEAK += "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
-
-
-def rows_of(path):
-    return [json.loads(line) for line in path.read_text().splitlines()]
 
 
 def curve(rows, key):
