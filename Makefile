@@ -31,6 +31,7 @@ bench: .env/.tools-installed everything
 	python benchmarks/train_step.py
 	python benchmarks/llama_step.py
 	python benchmarks/llama_memory.py
+	python benchmarks/muon_update.py
 	python benchmarks/nuclear_norm.py
 
 sanitize: build/build.ninja

@@ -1,3 +1,5 @@
-add_executable(abrupt_nuclear_norm nuclear_norm.cpp)
-target_compile_options(abrupt_nuclear_norm PRIVATE ${ABRUPT_WARNINGS} -O0)  # it only reads and writes JSON
-target_link_libraries(abrupt_nuclear_norm PRIVATE abrupt)
+foreach(name nuclear_norm muon_update)
+  add_executable(abrupt_${name} ${name}.cpp)
+  target_compile_options(abrupt_${name} PRIVATE ${ABRUPT_WARNINGS} -O0)  # the library does the arithmetic
+  target_link_libraries(abrupt_${name} PRIVATE abrupt)
+endforeach()

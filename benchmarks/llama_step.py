@@ -1,4 +1,4 @@
-"""Times a training step of LLaMA 60M with Adam in abrupt and in PyTorch at its best, and with SWAN, as a table."""
+"""Times a training step of LLaMA 60M with Adam in abrupt and in PyTorch at its best, and with SWAN and Muon, as a table."""
 
 import random
 import sys
@@ -31,7 +31,7 @@ def random_text(folder: Path, batch: int, length: int) -> Settings:
 
 def main() -> None:
     parser = arguments(__doc__)
-    parser.add_argument("--batch", type=int, default=2, help="sequences a step")
+    parser.add_argument("--batch", type=int, default=8, help="sequences a step")
     parser.add_argument("--length", type=int, default=256, help="tokens a sequence")
     options = parser.parse_args()
     benchmark = Benchmark(options)
@@ -58,6 +58,8 @@ def main() -> None:
             "abrupt, Adam": benchmark.ours(settings | ADAM),
             f"PyTorch, {fastest}, Adam": peers[fastest, precision].measure,
             "abrupt, SWAN": benchmark.ours(settings | {"optimizer": {"type": "swan"}}),
+            "abrupt, fast SWAN": benchmark.ours(settings | {"optimizer": {"type": "swan", "whitening": "diagonal"}}),
+            "abrupt, Muon": benchmark.ours(settings | {"optimizer": {"type": "muon"}}),
         }
         timings = take_turns(runners | {"product": lambda _: rate.measure(3)}, options.rounds, steps)
 

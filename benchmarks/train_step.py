@@ -77,11 +77,11 @@ def take_turns(runners: dict[Label, Measure], rounds: int, steps: int) -> dict[L
 
 
 class Peer:
-    """A running peer.py or product_rate.py. It stays alive between rounds, so that it compiles once."""
+    """A running program that answers as peer.py does. It stays alive between rounds, so that it compiles once."""
 
-    def __init__(self, script: str, *arguments: object, allocator: str = TUNED_ALLOCATOR) -> None:
+    def __init__(self, program: str | Path, *arguments: object, allocator: str = TUNED_ALLOCATOR) -> None:
         self.process = subprocess.Popen(
-            [sys.executable, HERE / script, *map(str, arguments)],
+            [*([sys.executable] if isinstance(program, str) else []), HERE / program, *map(str, arguments)],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             text=True,

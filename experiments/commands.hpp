@@ -121,6 +121,7 @@ struct TrainSweep {
   std::optional<std::string> seeds;
   std::optional<int64_t> jobs;
   std::optional<int64_t> index;
+  std::optional<int64_t> together;
   bool dry_run = false;
 };
 Status run(const TrainSweep& arguments, const Context& context);

@@ -93,7 +93,9 @@ class Plan:
 
     def conformance_tests(self) -> None:
         """Those whose peers are installed wherever PyTorch and Hugging Face's libraries are."""
-        names = ["streams"] if self.rehearse else ["streams", "resume", "fork", "optimizers", "hugging_face"]
+        names = (
+            ["streams"] if self.rehearse else ["streams", "resume", "fork", "optimizers", "hugging_face", "together"]
+        )
         files = [ROOT / f"tests/conformance/test_{name}.py" for name in names]
         chosen = os.environ | {"ABRUPT_BIN": str(BIN), "ABRUPT_TEST_DEVICE": self.device}
         self.steps.run(sys.executable, "-m", "pytest", "-q", *files, limit=240, env=chosen)
@@ -104,6 +106,11 @@ class Plan:
         )
         options = ["--command", BIN / "abrupt", "--device", self.device, "--kernels", kernels, "--shapes", *shapes]
         return self.steps.run(sys.executable, ROOT / "benchmarks/train_step.py", *options, limit=240)
+
+    def together(self) -> str:
+        tiny = ["--shape", "2,8,1,2,4", "--runs", "2", "--steps", "3", "--rounds", "1", "--peers", "eager-plain"]
+        options = ["--command", BIN / "abrupt", "--device", self.device, *(tiny if self.rehearse else [])]
+        return self.steps.run(sys.executable, ROOT / "benchmarks/together.py", *options, limit=240)
 
     def other(self, name: str, path: str) -> None:
         more: dict[str, object] = {"train.checkpoint_every": 10000}
@@ -134,6 +141,7 @@ class Plan:
             steps.take(name, partial(self.unit_tests, "Device*" if self.rehearse else pattern), needs=120)
         for kernels in ("fused", "tuned"):
             steps.take(f"bench {kernels}", partial(self.bench, kernels), needs=120)
+        steps.take("bench together", self.together, needs=120)
         steps.take("conformance tests", self.conformance_tests, needs=120)
         for name in OTHERS if fastest else []:
             steps.take(f"{name} {fastest}", partial(self.other, name, str(fastest)), needs=20)

@@ -13,7 +13,10 @@ from abrupt._errors import InputError
 
 __all__ = ["SWAN"]
 
-_OPTIONS = ("weight_decay", "row_norm", "norm_before_transpose", "whiten", "iterations", "beta", "sequential")
+_OPTIONS = (
+    *("weight_decay", "row_norm", "norm_before_transpose", "whiten", "iterations", "beta", "sequential"),
+    *("whitening", "precision"),
+)
 
 
 class SWAN(torch.optim.Optimizer):
@@ -32,12 +35,15 @@ class SWAN(torch.optim.Optimizer):
         row_norm: Literal["rms", "standardize", "none"] = "rms",
         norm_before_transpose: bool = False,
         whiten: bool = True,
-        iterations: int = 10,
-        beta: float = 0.5,
+        iterations: int | None = None,
+        beta: float | None = None,
         sequential: bool = False,
+        whitening: Literal["newton_schulz", "diagonal", "quintic", "polar_express"] = "newton_schulz",
+        precision: Literal["fp32", "bf16"] = "fp32",
     ) -> None:
-        options = (weight_decay, row_norm, norm_before_transpose, whiten, iterations, beta, sequential)
-        super().__init__(params, {"lr": lr, **dict(zip(_OPTIONS, options, strict=True))})
+        given = (weight_decay, row_norm, norm_before_transpose, whiten, iterations, beta, sequential)
+        options = dict(zip(_OPTIONS, (*given, whitening, precision), strict=True))
+        super().__init__(params, {"lr": lr, **_core.swan_options({k: v for k, v in options.items() if v is not None})})
 
     def add_param_group(self, param_group: dict[str, Any]) -> None:
         super().add_param_group(param_group)
@@ -73,4 +79,4 @@ class SWAN(torch.optim.Optimizer):
 def _update(group: dict[str, Any], weights: list[Any]) -> None:
     with torch.no_grad(), default_types():
         gradients = [weight.grad.to_dense().float().contiguous() for weight in weights]
-        _core.swan_step({key: group[key] for key in _OPTIONS}, weights, gradients, float(group["lr"]))
+        _core.swan_step({key: group[key] for key in _OPTIONS if key in group}, weights, gradients, float(group["lr"]))

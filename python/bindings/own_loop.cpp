@@ -78,6 +78,12 @@ class Recording {
 };
 
 /// The weights are on one device, and their gradients are contiguous fp32. With none, this only checks `options`.
+Json swan_options(const Json& options) {
+  Fields fields(options);
+  read_swan(fields);
+  return fields.finish();
+}
+
 void swan_step(const Json& options, const std::vector<at::Tensor>& weights, const std::vector<at::Tensor>& gradients,
                double learning_rate) {
   Fields fields(options);
@@ -104,6 +110,7 @@ void bind_own_loop(py::module_& module) {
       .def("append", &Recording::append)
       .def("checkpoint", &Recording::checkpoint, WithoutGil())
       .def("close", &Recording::close, WithoutGil());
+  module.def("swan_options", swan_options);
   module.def("swan_step", swan_step, WithoutGil());
 }
 

@@ -118,12 +118,12 @@ Sweep sweep_from(const std::optional<Path>& file, const Json& parts, const Overr
 }
 
 void train_sweep(const std::optional<Path>& file, const Json& parts, const Overrides& overrides, const Path& out,
-                 std::optional<int64_t> jobs, std::optional<int64_t> index, py::handle progress) {
+                 std::optional<int64_t> jobs, std::optional<int64_t> index, int64_t together, py::handle progress) {
   Follower follower(progress);
   const auto show = [&](const SweepProgress& now) {
     follower.show(std::reduce(now.running.begin(), now.running.end(), static_cast<double>(now.ended)), now.total, {});
   };
-  sweep(sweep_from(file, parts, overrides), out, {jobs, index, show, warn, follower.should_stop()});
+  sweep(sweep_from(file, parts, overrides), out, {jobs, index, show, warn, follower.should_stop(), together});
 }
 
 }  // namespace

@@ -13,34 +13,42 @@ namespace abrupt::analysis {
 Table ablate_heads(const Model& model, const Batch& batch, const RelationsOf& relations) {
   const auto points = pattern_points(model);
   Table table;
-  at::Tensor intact_losses;
-  const auto ablate = [&](const std::string& scope, const Json& labels, const Interventions& interventions) {
+  std::multimap<int64_t, std::pair<size_t, Interventions>> by_first_layer;  // with the place of their row
+  const auto plan = [&](const std::string& scope, const Json& labels, int64_t first_layer, const Interventions& list) {
     Json row = {{"scope", scope}};
     for (const char* label : {"layer", "head", "kind"}) row[label] = labels.value(label, Json());
-    row["interventions"] = to_json(interventions);
-    const auto losses = add_metrics(row, model, batch, interventions);
-    if (interventions.empty()) intact_losses = losses;
-    add_like_loss(row, "damage", losses - intact_losses, batch);
+    row["interventions"] = to_json(list);
+    by_first_layer.insert({first_layer, {table.size(), list}});
     table.push_back(std::move(row));
   };
 
-  ablate("none", Json::object(), {});
-  ablate("all", Json::object(), {uniform("blocks.*.attn.hook_pattern")});
+  plan("none", Json::object(), 0, {});
+  plan("all", Json::object(), 0, {uniform("blocks.*.attn.hook_pattern")});
   for (int64_t layer = 0; layer < std::ssize(points); ++layer) {
-    ablate("layer", {{"layer", layer}}, {uniform(points[layer])});
+    plan("layer", {{"layer", layer}}, layer, {uniform(points[layer])});
   }
-
   std::map<std::string, std::map<int64_t, std::vector<int64_t>>> kinds;  // the heads of each kind, by layer
   for (const auto& head : describe_heads(model, batch, relations)) {
     const auto layer = head["layer"].get<int64_t>();
     const auto index = head["head"].get<int64_t>();
-    ablate("head", head, {uniform(points[layer], {index})});
+    plan("head", head, layer, {uniform(points[layer], {index})});
     kinds[head["kind"].get<std::string>()][layer].push_back(index);
   }
   for (const auto& [kind, layers] : kinds) {
     Interventions interventions;
     for (const auto& [layer, heads] : layers) interventions.push_back(uniform(points[layer], heads));
-    ablate("kind", {{"kind", kind}}, interventions);
+    plan("kind", {{"kind", kind}}, layers.begin()->first, interventions);
+  }
+
+  at::Tensor intact_losses;
+  for (int64_t layer = 0; layer < std::max<int64_t>(std::ssize(points), 1); ++layer) {
+    const LayerCache cache(model, batch.inputs(), layer);
+    for (auto [entry, end] = by_first_layer.equal_range(layer); entry != end; ++entry) {
+      const auto& [place, interventions] = entry->second;
+      const auto losses = add_metrics(table[place], model, batch, interventions, &cache);
+      if (interventions.empty()) intact_losses = losses;
+      add_like_loss(table[place], "damage", losses - intact_losses, batch);
+    }
   }
   return table;
 }

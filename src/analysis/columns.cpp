@@ -56,8 +56,9 @@ void add_like_loss(Json& row, const std::string& name, const at::Tensor& values,
   add_weighted(row, name, values, batch.weights, batch);
 }
 
-at::Tensor add_metrics(Json& row, const Model& model, const Batch& batch, const Interventions& interventions) {
-  const Answers answers = answer(model, batch, to_hooks(interventions, model, batch.inputs()));
+at::Tensor add_metrics(Json& row, const Model& model, const Batch& batch, const Interventions& interventions,
+                       const LayerCache* cache) {
+  const Answers answers = answer(model, batch, to_hooks(interventions, model, batch.inputs()), cache);
   for (const auto& [name, values, weights, by_group] : scores_of(answers, batch)) {
     if (by_group) {
       add_weighted(row, name, values, weights, batch);

@@ -7,6 +7,7 @@
 #include "abrupt/core/json.hpp"
 #include "abrupt/model/interventions.hpp"
 #include "abrupt/tasks/task.hpp"
+#include "model/layer_cache.hpp"
 
 /// From tensors, on any device, to the columns of a table's row.
 namespace abrupt::analysis {
@@ -24,7 +25,8 @@ void add_by_group(Json& row, const std::string& name, const at::Tensor& values, 
 void add_like_loss(Json& row, const std::string& name, const at::Tensor& values, const Batch& batch);
 
 /// Adds what `evaluate` gives, with standard errors, and returns the loss of each target.
-at::Tensor add_metrics(Json& row, const Model& model, const Batch& batch, const Interventions& interventions = {});
+at::Tensor add_metrics(Json& row, const Model& model, const Batch& batch, const Interventions& interventions = {},
+                       const LayerCache* cache = nullptr);
 
 /// A vector or a matrix as JSON arrays. NaN is null.
 Json rounded(const at::Tensor& values, int64_t decimals);

@@ -59,6 +59,7 @@ void read_train(Fields& fields, TrainOptions& train) {
   fields.read("steps", train.steps, between(0, most_steps));
   fields.read("batch_size", train.batch_size, between(1, 1e9));
   fields.read("micro_batch_size", train.micro_batch_size, between(1, 1e9));
+  fields.read("recompute", train.recompute);
   read_cadence(fields, "eval_every", train.eval_every);
   fields.read("eval_size", train.eval_size, between(1, 1e9));
   read_cadence(fields, "checkpoint_every", train.checkpoint_every);

@@ -120,17 +120,23 @@ at::Tensor TransformerArchitecture::forward(const Weights& weights, const Inputs
       .token_type = affine(weights, "type_embed").weight,
       .features = affine(weights, "feature_embed").weight};
   const bool taps_norm = hooks_below(hook, "embed.ln");
-  at::Tensor state = ops::embed({inputs.tokens, embedding, form, compute.kernels, inputs.features,
-                                 taps_norm || hooks_below(hook, "hook_") ? tap_of(hook) : nullptr, taps_norm});
+  const at::Tensor state = ops::embed({inputs.tokens, embedding, form, compute.kernels, inputs.features,
+                                       taps_norm || hooks_below(hook, "hook_") ? tap_of(hook) : nullptr, taps_norm});
+  return forward_from(0, state, weights, inputs.attention_mask, hook, compute);
+}
 
-  at::Tensor mask = inputs.attention_mask;
-  if (mask.defined()) mask = visible_keys(mask, {form.causal, form.attention_window}, inputs.length(), compute.device);
-  for (int64_t layer = 0; layer < options_.layers; ++layer) {
+at::Tensor TransformerArchitecture::forward_from(int64_t layer, at::Tensor state, const Weights& weights,
+                                                 const at::Tensor& attention_mask, const ActiveHooks& hook,
+                                                 const Compute& compute) const {
+  const BlockForm& form = options_.block;
+  at::Tensor mask = attention_mask;
+  if (mask.defined()) mask = visible_keys(mask, {form.causal, form.attention_window}, state.size(1), compute.device);
+  for (; layer < options_.layers; ++layer) {
     state = through_block(state, block_prefix(layer), weights, form, mask, hook, compute);
   }
 
   ops::Affine readout = affine(weights, "readout");
-  if (options_.tied_readout) readout.weight = embedding.tokens;
+  if (options_.tied_readout) readout.weight = token_table(weights);
   return ops::read_out(before_readout(state, weights, options_, hook, compute.precision), readout, compute);
 }
 

@@ -22,6 +22,10 @@ class TransformerArchitecture : public Architecture {
   std::vector<std::string> patch_points() const override;
   bool is_causal() const override { return options_.block.causal; }
 
+  /// The same from the input of the block `layer` on.
+  at::Tensor forward_from(int64_t layer, at::Tensor state, const Weights& weights, const at::Tensor& attention_mask,
+                          const ActiveHooks& hook, const Compute& compute) const;
+
   const ModelOptions& options() const { return options_; }
 
   /// [vocabulary, width]; undefined if the model reads no tokens.

@@ -28,8 +28,14 @@ struct CrossEntropyCall {
   Kernels kernels;
 };
 
-struct UnitRmsCall {
+struct MatricesCall {
   const at::Tensor& values;
+  Kernels kernels;
+};
+
+struct BalanceCall {
+  const at::Tensor& matrices;
+  int64_t iterations;
   Kernels kernels;
 };
 
@@ -59,7 +65,9 @@ struct BackEnd {
   Implementation<EmbedCall> embed{};
   Implementation<ReadOutCall> read_out{};
   Implementation<CrossEntropyCall> cross_entropy{};
-  Implementation<UnitRmsCall> rows_to_unit_rms{};
+  Implementation<MatricesCall> rows_to_unit_rms{};
+  Implementation<MatricesCall> transposed{};
+  Implementation<BalanceCall> balance{};
   Implementation<WhitenCall> whiten{};
   Implementation<AdamCall, void> adam{};
 };

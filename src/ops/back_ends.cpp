@@ -56,7 +56,10 @@ std::string block_kernels(const BlockForm& form, const Compute& compute) {
   return "reference";
 }
 
-at::Tensor block(const BlockCall& call) { return dispatch(&BackEnd::block, call); }
+at::Tensor block(const BlockCall& call) {
+  if (call.compute.recompute && at::GradMode::is_enabled() && !call.tap) return recomputed_block(call);
+  return dispatch(&BackEnd::block, call);
+}
 
 at::Tensor embed(const EmbedCall& call) { return dispatch(&BackEnd::embed, call); }
 
@@ -80,6 +83,14 @@ at::Tensor matrices_to_unit_rms(const at::Tensor& matrices, Kernels kernels) {
 
 at::Tensor whiten(const at::Tensor& matrices, const Whitening& options, Kernels kernels) {
   return dispatch(&BackEnd::whiten, {matrices, options, kernels});
+}
+
+at::Tensor balance(const at::Tensor& matrices, int64_t iterations, Kernels kernels) {
+  return dispatch(&BackEnd::balance, {matrices, iterations, kernels});
+}
+
+at::Tensor transposed(const at::Tensor& matrices, Kernels kernels) {
+  return dispatch(&BackEnd::transposed, {matrices, kernels});
 }
 
 void adam_update(std::span<const AdamTensors> parameters, const AdamStep& step, Kernels kernels) {

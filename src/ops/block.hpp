@@ -59,6 +59,9 @@ struct BlockCall {
 
 at::Tensor block(const BlockCall& call);
 
+/// Keeps only the input for the backward pass, which computes the block again.
+at::Tensor recomputed_block(const BlockCall& call);
+
 /// The definition.
 at::Tensor plain_block(const BlockCall& call);
 

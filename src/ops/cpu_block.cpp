@@ -12,9 +12,9 @@ namespace {
 /// The weight and the bias of each `cpu::Part` in turn, contiguous. What is absent is undefined.
 variable_list flatten(const BlockWeights& weights) {
   variable_list tensors;
-  for (const Affine* part :
-       {&weights.query, &weights.key, &weights.value, &weights.attention_output, &weights.mlp_input,
-        &weights.mlp_output, &weights.mlp_gate, &weights.attention_norm, &weights.mlp_norm}) {
+  for (const Affine* part : {&weights.query, &weights.key, &weights.value, &weights.attention_output,
+                             &weights.mlp_input, &weights.mlp_output, &weights.mlp_gate, &weights.attention_norm,
+                             &weights.mlp_norm, &weights.query_norm, &weights.key_norm}) {
     for (const at::Tensor& tensor : {part->weight, part->bias})
       tensors.push_back(tensor.defined() ? tensor.contiguous() : tensor);
   }
@@ -30,10 +30,14 @@ cpu::BlockData block_data(at::TensorList tensors) {
 }
 
 /// The outputs and inputs of a map. A norm has as many weights as the first.
-std::array<int64_t, 2> sizes_of(int part, int64_t width, int64_t key_width, int64_t mlp_width) {
-  if (part == cpu::key || part == cpu::value) return {key_width, width};
+std::array<int64_t, 2> sizes_of(int part, const BlockForm& form, int64_t width, int64_t mlp_width) {
+  const int64_t head_width = form.head_width.value_or(width / form.heads);
+  const int64_t query_width = form.heads * head_width, key_width = form.key_heads.value_or(form.heads) * head_width;
+  if (part >= cpu::query_norm && form.query_key_norm == QueryKeyNorm::each_head) return {head_width};
+  if (part == cpu::query || part == cpu::query_norm) return {query_width, width};
+  if (part == cpu::key || part == cpu::value || part == cpu::key_norm) return {key_width, width};
   if (part == cpu::mlp_input || part == cpu::mlp_gate) return {mlp_width, width};
-  return {width, part == cpu::mlp_output ? mlp_width : width};
+  return {width, part == cpu::mlp_output ? mlp_width : query_width};
 }
 
 /// The kernels trust sizes and types. Anything else goes to the definition, which computes it or says what is wrong.
@@ -41,15 +45,18 @@ bool block_fits_kernels(const at::Tensor& input, const variable_list& tensors, c
   if (!is_cpu_fp32(input) || input.dim() != 3 || input.numel() == 0) return false;
   const int64_t width = input.size(2), mlp_width = tensors[2 * cpu::mlp_input].size(0);
   const int64_t key_heads = form.key_heads.value_or(form.heads);
-  if (mlp_width < 1 || form.heads < 1 || key_heads < 1 || width % form.heads != 0 || form.heads % key_heads != 0)
+  if (mlp_width < 1 || form.heads < 1 || key_heads < 1 || form.heads % key_heads != 0) return false;
+  const int64_t head_width = form.head_width.value_or(width / form.heads), turned = turned_width(head_width, form);
+  if (head_width < 1 || form.attention_window.value_or(1) < 1) return false;
+  if (form.position_encoding == PositionEncoding::rotary && (turned < 2 || turned % 2 != 0 || turned > head_width))
     return false;
-  const int64_t head_width = width / form.heads;
-  if (form.position_encoding == PositionEncoding::rotary && head_width % 2 != 0) return false;
   for (int part = 0; part < cpu::part_count; ++part) {
     const at::Tensor &weight = tensors[2 * part], &bias = tensors[2 * part + 1];
-    if (weight.defined() != (part != cpu::mlp_gate || form.gated_mlp)) return false;
+    const bool normalizes_heads = form.query_key_norm != QueryKeyNorm::none;
+    if (weight.defined() != (part == cpu::mlp_gate ? form.gated_mlp : part < cpu::query_norm || normalizes_heads))
+      return false;
     if (!weight.defined()) continue;
-    const std::array sizes = sizes_of(part, width, key_heads * head_width, mlp_width);
+    const std::array sizes = sizes_of(part, form, width, mlp_width);
     const at::IntArrayRef matrix = sizes, vector = matrix.slice(0, 1);
     if (!is_cpu_fp32(weight) || weight.sizes() != (part < cpu::map_count ? matrix : vector)) return false;
     if (!bias.defined()) continue;
@@ -119,10 +126,7 @@ std::optional<std::string> tuned_kernels(const BlockForm& form, const Compute& c
   [[maybe_unused]] const auto& [heads, norm, norm_place, norm_epsilon, activation, causal, key_heads, gated_mlp,
                                 position_encoding, rotary_base, rotary_fraction, rotary_scaling, head_width,
                                 query_key_norm, parallel_branches, attention_window] = form;
-  if (norm_place == NormPlace::branch_output || rotary_fraction != 1 || head_width ||
-      query_key_norm != QueryKeyNorm::none || parallel_branches || attention_window) {
-    return std::nullopt;
-  }
+  if (parallel_branches && norm_place == NormPlace::post) return std::nullopt;
   const bool serves = compute.kernels == Kernels::tuned && compute.device.is_cpu() &&
                       (compute.precision == Precision::fp32 || cpu::has_bf16_kernels());
   if (!serves) return std::nullopt;

@@ -14,12 +14,12 @@ bool is_for_cpu_kernels(const at::Tensor& values, Kernels kernels) {
   return kernels != Kernels::reference && is_cpu_fp32(values) && values.numel() > 0 && needs_no_gradient(values);
 }
 
-bool supports_unit_rms(const UnitRmsCall& call) {
+bool supports_matrices(const MatricesCall& call) {
   const auto& [values, kernels] = call;
   return is_for_cpu_kernels(values, kernels);
 }
 
-at::Tensor tuned_unit_rms(const UnitRmsCall& call) {
+at::Tensor tuned_unit_rms(const MatricesCall& call) {
   const at::Tensor input = call.values.contiguous();
   at::Tensor output = pooled_tensor(input.sizes());
   const cpu::Matrix from = as_rows(input), to = as_rows(output);
@@ -29,10 +29,48 @@ at::Tensor tuned_unit_rms(const UnitRmsCall& call) {
   return output;
 }
 
+at::Tensor tuned_transposed(const MatricesCall& call) {
+  const at::Tensor input = call.values.contiguous();
+  at::Tensor output = pooled_tensor(input.mT().sizes());
+  const cpu::Matrix from = as_rows(input), to = as_rows(output);
+  const int64_t rows = to.columns, columns = from.columns;
+  cpu::each_item(from.rows / rows, 64 * input.numel(), [&](int64_t index, cpu::ThreadGroup threads) {
+    threads.split(rows, cpu::cache_line, [&](int64_t first, int64_t count) {
+      cpu::kernels().copy_transposed(from.row_range(index * rows + first, count),
+                                     to.row_range(index * columns, columns).column_range(first, count));
+    });
+  });
+  return output;
+}
+
+bool supports_balance(const BalanceCall& call) {
+  const auto& [matrices, iterations, kernels] = call;
+  return is_for_cpu_kernels(matrices, kernels);
+}
+
+at::Tensor tuned_balance(const BalanceCall& call) {
+  at::Tensor result = rows_to_unit_rms(call.matrices, call.kernels);
+  const cpu::Matrix all = as_rows(result);
+  const int64_t rows = result.size(-2);
+  cpu::each_item(all.rows / rows, 64 * call.iterations * result.numel(), [&](int64_t index, cpu::ThreadGroup threads) {
+    const cpu::Matrix matrix = all.row_range(index * rows, rows);
+    const cpu::Buffer factors = cpu::allocate(matrix.columns);
+    for (int64_t i = 0; i < call.iterations; ++i) {
+      threads.split(i > 0 ? rows : 0, 1, [&](int64_t first, int64_t count) {
+        cpu::kernels().to_unit_rms(matrix.row_range(first, count), matrix.row_range(first, count));
+      });
+      threads.split(matrix.columns, cpu::cache_line, [&](int64_t first, int64_t count) {
+        cpu::kernels().columns_to_unit_rms(matrix.column_range(first, count), factors.get() + first);
+      });
+    }
+  });
+  return result;
+}
+
 bool supports_whiten(const WhitenCall& call) {
   const auto& [matrices, options, kernels] = call;
-  [[maybe_unused]] const auto& [iterations, beta, sequential] = options;
-  return is_for_cpu_kernels(matrices, kernels);
+  [[maybe_unused]] const auto& [iterations, beta, sequential, method, precision] = options;
+  return is_for_cpu_kernels(matrices, kernels) && (!rounds_to_bf16(options) || cpu::has_bf16_kernels());
 }
 
 at::Tensor tuned_whiten(const WhitenCall& call) {
@@ -67,7 +105,9 @@ void tuned_adam(const AdamCall& call) {
 }  // namespace
 
 BackEnd cpu_update_back_end() {
-  return {.rows_to_unit_rms = {supports_unit_rms, tuned_unit_rms},
+  return {.rows_to_unit_rms = {supports_matrices, tuned_unit_rms},
+          .transposed = {supports_matrices, tuned_transposed},
+          .balance = {supports_balance, tuned_balance},
           .whiten = {supports_whiten, tuned_whiten},
           .adam = {supports_adam, tuned_adam}};
 }

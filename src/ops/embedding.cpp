@@ -2,8 +2,10 @@
 
 #include <ATen/Context.h>
 #include <ATen/TensorOperators.h>
+#include <ATen/functorch/BatchedTensorImpl.h>
 #include <ATen/ops/embedding.h>
 #include <ATen/ops/embedding_dense_backward.h>
+#include <ATen/ops/where.h>
 #include <c10/util/ScopeExit.h>
 
 #include "ops/custom_backward.hpp"
@@ -31,6 +33,12 @@ struct LookUp : torch::autograd::Function<LookUp> {
   }
 };
 
+at::Tensor look_up(const at::Tensor& table, const at::Tensor& tokens, int64_t fixed_token) {
+  if (!at::functorch::isBatchedTensor(table)) return LookUp::apply(table, tokens, fixed_token);
+  const at::Tensor rows = at::embedding(table, tokens);  // vmap takes no custom function
+  return fixed_token < 0 ? rows : at::where((tokens == fixed_token).unsqueeze(-1), rows.detach(), rows);
+}
+
 }  // namespace
 
 at::Tensor plain_embed(const EmbedCall& call) {
@@ -39,7 +47,7 @@ at::Tensor plain_embed(const EmbedCall& call) {
     return call.tap ? call.tap(hook, rows) : rows;
   };
   at::Tensor sum;
-  if (call.tokens.defined()) sum = LookUp::apply(weights.tokens, call.tokens, weights.fixed_token.value_or(-1));
+  if (call.tokens.defined()) sum = look_up(weights.tokens, call.tokens, weights.fixed_token.value_or(-1));
   if (call.features.defined()) {
     const at::Tensor mapped = call.features.matmul(weights.features);
     sum = sum.defined() ? sum + mapped : mapped;

@@ -23,13 +23,19 @@ BackEnd reference_back_end() {
   const auto read_out = [](const ReadOutCall& call) {
     return linear(call.states, call.weights, call.compute.precision);
   };
-  const auto unit_rms = [](const UnitRmsCall& call) { return plain_rows_to_unit_rms(call.values); };
+  const auto unit_rms = [](const MatricesCall& call) { return plain_rows_to_unit_rms(call.values); };
   const auto whitened = [](const WhitenCall& call) { return plain_whiten(call.matrices, call.options, call.kernels); };
+  const auto turned = [](const MatricesCall& call) { return call.values.mT().contiguous(); };
+  const auto balanced = [](const BalanceCall& call) {
+    return plain_balance(call.matrices, call.iterations, call.kernels);
+  };
   return {.block = {always, plain_block},
           .embed = {always, plain_embed},
           .read_out = {always, read_out},
           .cross_entropy = {always, plain_cross_entropy},
           .rows_to_unit_rms = {always, unit_rms},
+          .transposed = {always, turned},
+          .balance = {always, balanced},
           .whiten = {always, whitened},
           .adam = {always, plain_adam}};
 }

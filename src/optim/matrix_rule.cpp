@@ -6,7 +6,7 @@
 namespace abrupt {
 namespace {
 
-constexpr int64_t stack_budget = 1 << 20;  // entries; a larger matrix goes alone
+constexpr int64_t stack_budget = 1 << 21;  // entries; a larger matrix goes alone
 
 }  // namespace
 
@@ -23,7 +23,7 @@ void MatrixRule::update(std::span<Slot> slots, const StepInfo& info) const {
       std::vector<at::Tensor> gradients;
       for (Slot* slot : stack) gradients.push_back(smoothed(*slot));
       const at::Tensor stacked = gradients.size() == 1 ? gradients.front().unsqueeze(0) : at::stack(gradients);
-      const std::vector<at::Tensor> steps = directions(stacked, info.kernels).unbind();
+      const std::vector<at::Tensor> steps = directions(stacked, info).unbind();
       for (size_t i = 0; i < stack.size(); ++i) {
         const at::Tensor& weight = stack[i]->parameter.value;
         if (weight_decay_ != 0) weight.mul_(1 - info.learning_rate * weight_decay_);

@@ -19,7 +19,7 @@ class MatrixRule : public UpdateRule {
   virtual at::Tensor smoothed(Slot& slot) const { return slot.gradient; }
 
   /// From gradients to the directions to step against. Both are [count, outputs, inputs].
-  virtual at::Tensor directions(const at::Tensor& gradients, Kernels kernels) const = 0;
+  virtual at::Tensor directions(const at::Tensor& gradients, const StepInfo& info) const = 0;
 
  private:
   double weight_decay_ = 0;

@@ -6,27 +6,16 @@
 #include "ops/whitening.hpp"
 #include "optim/matrix_rule.hpp"
 #include "optim/rules.hpp"
+#include "optim/whitening_keys.hpp"
 
 namespace abrupt {
 namespace {
 
-/// Takes the singular values of wide matrices near 1. The quintic trades convergence for a steep start.
-at::Tensor orthogonalize(const at::Tensor& matrices, int64_t iterations, Kernels kernels) {
-  constexpr double linear = 3.4445, cubic = -4.7750, quintic = 2.0315;
-  at::Tensor result = ops::matrices_to_unit_rms(matrices, kernels) / std::sqrt(matrices.size(1) * matrices.size(2));
-  for (int64_t i = 0; i < iterations; ++i) {
-    const at::Tensor gram = result.bmm(result.mT());
-    result = result.baddbmm(gram.baddbmm(gram, gram, cubic, quintic), result, linear);
-  }
-  return result;
-}
-
 class Muon : public MatrixRule {
  public:
-  explicit Muon(Fields& fields) : MatrixRule(fields) {
+  explicit Muon(Fields& fields) : MatrixRule(fields), whitening_(fields, WhiteningMethod::quintic) {
     fields.read("momentum", momentum_, {.low = 0, .high = 1, .excludes_high = true});
     fields.read("nesterov", nesterov_);
-    fields.read("iterations", iterations_, between(1, 100));
   }
 
   RuleState initial_state(const Parameter& parameter) const override {
@@ -39,15 +28,18 @@ class Muon : public MatrixRule {
     return nesterov_ ? slot.gradient.lerp_(mean, momentum_) : mean;
   }
 
-  at::Tensor directions(const at::Tensor& gradients, Kernels kernels) const override {
+  at::Tensor directions(const at::Tensor& gradients, const StepInfo& info) const override {
     const double tallness = static_cast<double>(gradients.size(1)) / static_cast<double>(gradients.size(2));
-    if (tallness <= 1) return orthogonalize(gradients, iterations_, kernels);
-    return orthogonalize(gradients.mT(), iterations_, kernels).mul_(std::sqrt(tallness)).mT();
+    const auto whiten = [&](const at::Tensor& wide) {
+      return ops::whiten(wide, whitening_.in_step(info), info.kernels);
+    };
+    if (tallness <= 1) return whiten(gradients);
+    return ops::transposed(whiten(ops::transposed(gradients, info.kernels)), info.kernels).mul_(std::sqrt(tallness));
   }
 
+  WhiteningKeys whitening_;
   double momentum_ = 0.95;
   bool nesterov_ = true;
-  int64_t iterations_ = 5;
 };
 
 }  // namespace

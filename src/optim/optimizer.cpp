@@ -84,8 +84,8 @@ void Optimizer::add(const Parameter& parameter, int64_t first_step, const NamedT
   trained_.push_back(parameter.value.requires_grad_(true));
 }
 
-void Optimizer::step(int64_t step, double rate_factor, std::optional<double> clip_norm, Kernels kernels, size_t first,
-                     size_t end) {
+void Optimizer::step(int64_t step, double rate_factor, std::optional<double> clip_norm, const Compute& compute,
+                     size_t first, size_t end) {
   const at::NoGradGuard no_gradients;
   const auto chosen = [&](Bucket& bucket) {
     const auto from = [&](size_t place) {
@@ -107,7 +107,8 @@ void Optimizer::step(int64_t step, double rate_factor, std::optional<double> cli
     for (auto& [shared, bucket] : group.buckets) {
       const auto [first_step, factor] = shared;
       const std::span<Slot> slots = chosen(bucket);
-      const StepInfo info = {group.learning_rate * rate_factor * factor, step - first_step, kernels};
+      const StepInfo info = {group.learning_rate * rate_factor * factor, step - first_step, compute.kernels,
+                             compute.precision};
       if (!slots.empty()) group.rule->update(slots, info);
       for (Slot& slot : slots) slot.gradient.reset();
     }

@@ -29,7 +29,7 @@ class Optimizer {
 
   /// Spends gradients on update number `step`, at `rate_factor` times each rule's rate: those of `trained` from `first`
   /// to `end`, which must be all unless the rules are separable.
-  void step(int64_t step, double rate_factor, std::optional<double> clip_norm, Kernels kernels, size_t first = 0,
+  void step(int64_t step, double rate_factor, std::optional<double> clip_norm, const Compute& compute, size_t first = 0,
             size_t end = SIZE_MAX);
 
   /// The type of a rule that needs all its gradients at once, if there is one.

@@ -10,9 +10,6 @@ namespace abrupt {
 /// What GradNorm does to each row: divide it by its root mean square, centre it first, or nothing.
 enum class RowNorm { rms, standardize, none };
 
-/// The most iterations that are safe in fp32 with the other options.
-int64_t most_iterations(const Whitening& options);
-
 struct SwanOptions {
   RowNorm row_norm = RowNorm::rms;
   bool norm_before_transpose = false;  ///< GradNorm takes the rows of a tall matrix too, and not its columns

@@ -22,6 +22,17 @@ Compute compute_of(const Experiment& experiment, c10::Device device) {
 
 int64_t rank_count() { return Ranks::joined() != nullptr ? Ranks::joined()->count() : 1; }
 
+bool& trains_together() {
+  thread_local bool does = false;
+  return does;
+}
+
+bool is_batched(const Experiment& experiment) {
+  const TrainOptions& train = experiment.train;
+  return trains_together() && train.interventions.empty() &&
+         train.micro_batch_size.value_or(INT64_MAX) >= train.batch_size;
+}
+
 int64_t training_threads(const Experiment& resolved_experiment) {
   const int64_t threads = resolved_experiment.threads.value_or(1);
   return Ranks::joined() != nullptr ? std::min(threads, Ranks::joined()->cores()) : threads;
@@ -35,8 +46,9 @@ int64_t measuring_threads(const Experiment& experiment) {
 Json describe_machine(const Experiment& resolved_experiment, c10::Device device) {
   const ModelOptions& model = resolved_experiment.model;
   const Compute compute = compute_of(resolved_experiment, device);
-  const std::string kernels = training_kernels(resolved_experiment, compute);
-  const bool tuned = kernels != "reference" && kernels != "fused";
+  const std::string kernels =
+      is_batched(resolved_experiment) ? "batched" : training_kernels(resolved_experiment, compute);
+  const bool tuned = kernels != "reference" && kernels != "fused" && kernels != "batched";
   Json machine = {{"abrupt_version", ABRUPT_VERSION},
                   {"libtorch_version", TORCH_VERSION},
                   {"device", device.str()},

@@ -9,6 +9,7 @@
 #include "run/machine.hpp"
 #include "run/summary.hpp"
 #include "study/fork_plan.hpp"
+#include "train/cohort.hpp"
 #include "train/memory.hpp"
 
 namespace abrupt {
@@ -169,10 +170,37 @@ Json train_request(const Grid& grid, const Cell& cell, uint64_t seed, const fs::
   return request;
 }
 
+Json together_request(const std::vector<Json>& train_requests) { return {{"together", train_requests}}; }
+
 Json answer_request(const Json& request, const Registry& registry, const Monitor& monitor) {
-  if (request.contains("gpu")) setenv("CUDA_VISIBLE_DEVICES", request["gpu"].get<std::string>().c_str(), 1);
-  const CellRuns runs(request, registry);
-  return request.contains("train") ? Json(runs.train(request["train"], monitor).status()) : runs.check();
+  const Json& first = request.contains("together") ? request["together"].front() : request;
+  if (first.contains("gpu")) setenv("CUDA_VISIBLE_DEVICES", first["gpu"].get<std::string>().c_str(), 1);
+  const auto answer = [&](const Json& one) {
+    const CellRuns runs(one, registry);
+    return one.contains("train") ? Json(runs.train(one["train"], monitor).status()) : runs.check();
+  };
+  if (!request.contains("together")) return answer(request);
+
+  std::vector<Json> answers(request["together"].size());
+  std::vector<std::function<void()>> members(answers.size());
+  for (size_t i = 0; i < members.size(); ++i) members[i] = [&, i] { answers[i] = answer(request["together"][i]); };
+  const std::vector<std::exception_ptr> errors = Cohort::run(members);
+  for (size_t i = 0; i < errors.size(); ++i) {
+    if (errors[i]) answers[i] = {{"error", message_of(errors[i])}};
+  }
+  return answers;
+}
+
+std::string message_of(const std::exception_ptr& thrown) {
+  try {
+    std::rethrow_exception(thrown);
+  } catch (const std::bad_alloc&) {
+    return "out of memory";
+  } catch (const c10::Error& error) {
+    return error.what_without_backtrace();
+  } catch (const std::exception& error) {
+    return error.what();
+  }
 }
 
 }  // namespace abrupt

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <exception>
 #include <filesystem>
 #include <optional>
 #include <string>
@@ -21,6 +22,12 @@ Json check_request(const Grid& grid, const Cell& cell, const std::filesystem::pa
 Json train_request(const Grid& grid, const Cell& cell, uint64_t seed, const std::filesystem::path& study,
                    const std::optional<std::string>& gpu);
 
+/// To train several runs as a cohort. The answer is a list: the status of each, or an object with its `error`.
+Json together_request(const std::vector<Json>& train_requests);
+
 Json answer_request(const Json& request, const Registry& registry, const Monitor& monitor);
+
+/// What to tell the user of an exception.
+std::string message_of(const std::exception_ptr& thrown);
 
 }  // namespace abrupt

@@ -49,6 +49,9 @@ void check_options(const SweepOptions& options, int64_t runs) {
   if (options.jobs && (*options.jobs < 1 || *options.jobs > most_jobs)) {
     throw InputError("jobs is ", *options.jobs, ", but must be from 1 to ", most_jobs);
   }
+  if (options.together < 1 || options.together > most_jobs) {
+    throw InputError("together is ", options.together, ", but must be from 1 to ", most_jobs);
+  }
   if (options.index && (*options.index < 0 || *options.index >= runs)) {
     throw InputError("index is ", *options.index, ", but the sweep's ", runs, " runs count from 0");
   }

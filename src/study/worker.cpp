@@ -66,12 +66,8 @@ Json reply_to(const Json& request, const Registry& registry, const Monitor& moni
     return {{"answer", answer_request(request, registry, monitor)}};
   } catch (const InputError& error) {
     return {{"refusal", error.what()}};
-  } catch (const std::bad_alloc&) {
-    return {{"error", "out of memory"}};
-  } catch (const c10::Error& error) {
-    return {{"error", error.what_without_backtrace()}};
-  } catch (const std::exception& error) {
-    return {{"error", error.what()}};
+  } catch (const std::exception&) {
+    return {{"error", message_of(std::current_exception())}};
   }
 }
 

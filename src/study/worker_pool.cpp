@@ -3,6 +3,7 @@
 #include <chrono>
 
 #include "io/files.hpp"
+#include "study/cell_runs.hpp"
 
 namespace abrupt {
 namespace fs = std::filesystem;
@@ -55,7 +56,8 @@ std::vector<const Trial*> WorkerPool::work() {
   while (listen() && std::chrono::steady_clock::now() < deadline) {
   }
   for (const Job& job : jobs_) {
-    if (job.trial != nullptr) warn(*job.trial, "it did not stop in time, and will go on from its last checkpoint");
+    for (const Trial* trial : job.trials)
+      warn(*trial, "it did not stop in time, and will go on from its last checkpoint");
   }
   jobs_.clear();
   return trained_;
@@ -83,39 +85,70 @@ const Trial* WorkerPool::claim_next() {
   return nullptr;
 }
 
+/// Its share of the runs that are left, up to `together`. Those of one cell surely have one shape, so they go first.
+std::vector<const Trial*> WorkerPool::claim_cohort(size_t idle_jobs) {
+  const size_t size = std::min<size_t>(options_.together, (queue_.size() + idle_jobs - 1) / idle_jobs);
+  std::vector<const Trial*> cohort;
+  while (cohort.size() < size) {
+    const Trial* trial = claim_next();
+    if (trial == nullptr) break;
+    cohort.push_back(trial);
+    const auto alike = std::ranges::find(queue_, trial->cell, &Trial::cell);
+    if (cohort.size() < size && alike != queue_.end()) std::rotate(queue_.begin(), alike, alike + 1);
+  }
+  return cohort;
+}
+
 void WorkerPool::hand_out() {
   for (size_t number = 0; number < jobs_.size(); ++number) {
     Job& job = jobs_[number];
-    if (job.trial != nullptr) continue;
-    job.trial = claim_next();
-    if (job.trial == nullptr) {
+    if (!job.trials.empty()) continue;
+    job.trials = claim_cohort(std::ranges::count_if(jobs_, [](const Job& other) { return other.trials.empty(); }));
+    if (job.trials.empty()) {
       job.worker.reset();  // its memory is of use to the others
       continue;
     }
-    fs::remove(crash_note(study_, job.trial->name));
+    std::vector<Json> requests;
+    for (const Trial* trial : job.trials) {
+      fs::remove(crash_note(study_, trial->name));
+      requests.push_back(request_(*trial, static_cast<int64_t>(number)));
+    }
     if (!job.worker) job.worker = std::make_unique<Worker>(registry_);
-    job.worker->ask(request_(*job.trial, static_cast<int64_t>(number)));
+    job.worker->ask(requests.size() == 1 ? requests.front() : together_request(requests));
   }
   queue_.insert(queue_.begin(), elsewhere_.begin(), elsewhere_.end());
   elsewhere_.clear();
 }
 
 void WorkerPool::collect(Job& job) {
-  const Trial& trial = *job.trial;
-  TrialStatus status = TrialStatus::crashed;
+  std::optional<Json> answer;
   try {
-    const std::optional<Json> answer = job.worker->answer([&](const std::string& message) { warn(trial, message); });
-    if (!answer) return;
-    status = answer->get<TrialStatus>();
-    if (status == TrialStatus::diverged) warn(trial, "it diverged");
+    answer = job.worker->answer([&](const std::string& message) {
+      warn(*job.trials.front(), (job.trials.size() > 1 ? "in it or a run trained with it, " : "") + message);
+    });
   } catch (const Error& error) {
-    job.worker.reset();  // an error may leave a GPU's context unusable
-    warn(trial, std::string("it failed: ") + error.what());
-    write_file(crash_note(study_, trial.name), std::string(error.what()) + "\n");
+    answer = Json{{"error", error.what()}};
+  }
+  if (!answer) return;
+  const std::vector<const Trial*> trials = std::exchange(job.trials, {});
+  for (size_t i = 0; i < trials.size(); ++i) {
+    const Json& own = answer->is_array() ? answer->at(i) : *answer;
+    if (own.is_object()) job.worker.reset();  // an error may leave a GPU's context unusable
+    settle(*trials[i], own);
+  }
+}
+
+void WorkerPool::settle(const Trial& trial, const Json& answer) {
+  const TrialStatus status = answer.is_object() ? TrialStatus::crashed : answer.get<TrialStatus>();
+  if (status == TrialStatus::diverged) warn(trial, "it diverged");
+  if (status == TrialStatus::crashed) {
+    const auto error = answer.at("error").get<std::string>();
+    warn(trial, "it failed: " + error);
+    write_file(crash_note(study_, trial.name), error + "\n");
   }
   if (status != TrialStatus::interrupted) ++ended_;
   claims_.release(trial.name);
-  trained_.push_back(std::exchange(job.trial, nullptr));
+  trained_.push_back(&trial);
 }
 
 /// Waits a moment for news, and passes it on. False if no worker had a run.
@@ -123,12 +156,13 @@ bool WorkerPool::listen() {
   std::vector<const Worker*> busy;
   SweepProgress progress = {ended_, static_cast<int64_t>(trials_.size()), {}};
   for (const Job& job : jobs_) {
-    if (job.trial != nullptr) progress.running.push_back(busy.emplace_back(job.worker.get())->progress());
+    if (job.trials.empty()) continue;
+    progress.running.insert(progress.running.end(), job.trials.size(), busy.emplace_back(job.worker.get())->progress());
   }
   if (options_.on_progress) options_.on_progress(progress);
   if (!busy.empty() || !queue_.empty()) Worker::wait_for(busy);
   for (Job& job : jobs_) {
-    if (job.trial != nullptr) collect(job);
+    if (!job.trials.empty()) collect(job);
   }
   return !busy.empty();
 }

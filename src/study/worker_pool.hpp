@@ -30,13 +30,15 @@ class WorkerPool {
  private:
   struct Job {
     std::unique_ptr<Worker> worker;
-    const Trial* trial = nullptr;
+    std::vector<const Trial*> trials;  ///< several are trained together
   };
 
   const Trial* claim_next();
+  std::vector<const Trial*> claim_cohort(size_t idle_jobs);
   bool has_ended(const Trial& trial) const;
   void hand_out();
   void collect(Job& job);
+  void settle(const Trial& trial, const Json& answer);
   bool listen();
   void warn(const Trial& trial, const std::string& message) const;
 

@@ -2,6 +2,7 @@
 
 #include "model/layout.hpp"
 #include "ops/block.hpp"
+#include "ops/cpu/instruction_sets.hpp"
 #include "ops/cuda/block.hpp"
 
 namespace abrupt {
@@ -29,9 +30,13 @@ Kept by_fused(const ModelOptions& model, int64_t patterns, bool bf16) {
   return {2 * model.width + patterns, 6 * model.width + hidden + (bf16 ? patterns : 0)};
 }
 
-Kept by_tuned(const ModelOptions& model, int64_t patterns) {
-  const int64_t hidden = (model.block.gated_mlp ? 2 : 1) * model.mlp_width.value_or(0);
-  return {6 * model.width + hidden + patterns / (model.block.causal ? 2 : 1), 0};
+/// The least that it keeps, which is in bf16 on AMX.
+Kept by_tuned(const ModelOptions& model, int64_t positions, bool bf16) {
+  const BlockForm& form = model.block;
+  const int64_t hidden = (form.gated_mlp ? 2 : 1) * model.mlp_width.value_or(0);
+  const int64_t heads = 2 * (form.heads + form.key_heads.value_or(form.heads)) * head_width_of(model);
+  const int64_t patterns = form.heads * ops::cpu::kernels().pattern_size(positions, form.causal) / positions;
+  return {4 * model.width + heads + patterns + (bf16 ? hidden / 2 : hidden), 0};
 }
 
 }  // namespace
@@ -45,7 +50,7 @@ double activation_bytes(const ModelOptions& model, int64_t sequences, int64_t po
     const auto attention = ops::cuda::choose_attention(model.block, model.width, positions, compute);
     kept = by_fused(model, attention == ops::cuda::Attention::definition ? patterns : 0, bf16);
   } else if (kernels != "reference") {
-    kept = by_tuned(model, patterns);
+    kept = by_tuned(model, positions, bf16);
   }
   const auto per_position = static_cast<double>(4 * kept.floats + (bf16 ? 2 : 4) * kept.operands);
   double per_block = per_position * static_cast<double>(sequences) * static_cast<double>(positions);
@@ -53,7 +58,9 @@ double activation_bytes(const ModelOptions& model, int64_t sequences, int64_t po
     const int64_t hidden = (model.block.gated_mlp ? 3 : 2) * model.mlp_width.value_or(0);
     per_block += 2 * static_cast<double>(model.width) * static_cast<double>(2 * model.width + hidden);
   }
-  return per_block * static_cast<double>(model.layers);
+  const auto layers = static_cast<double>(model.layers);
+  if (!compute.recompute) return per_block * layers;
+  return per_block + 4 * layers * static_cast<double>(model.width * positions) * static_cast<double>(sequences);
 }
 
 }  // namespace abrupt

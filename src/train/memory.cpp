@@ -46,6 +46,14 @@ void group_gradients(StepPlan& plan, const std::vector<PlannedParameter>& traine
   }
 }
 
+/// SWAN is chosen to save memory, and for so few tokens its whitening costs several times a forward pass.
+bool recomputes_by_default(const Experiment& experiment, int64_t pass_size) {
+  constexpr int64_t least_width = 512;
+  const int64_t width = experiment.model.width;
+  return experiment.optimizer.value("type", "") == "swan" && experiment.optimizer.value("whiten", true) &&
+         width >= least_width && pass_size * make_task(experiment)->info().dimensions.positions <= width;
+}
+
 }  // namespace
 
 StepPlan plan_step(const Experiment& experiment, c10::Device device) {
@@ -58,12 +66,17 @@ StepPlan plan_step(const Experiment& experiment, c10::Device device) {
   const int64_t largest_part = (train.batch_size + rank_count() - 1) / rank_count();
   StepPlan plan = {.pass_size = std::min(largest_part, train.micro_batch_size.value_or(largest_part))};
   const bool accumulates = plan.pass_size < largest_part;
-  const bool recordable = training_kernels(experiment, compute_of(experiment, device)) == "fused" &&
-                          train.interventions.empty() && !accumulates;
+  plan.batched = is_batched(experiment);
+  plan.recomputes = experiment.own_model.is_null() && !plan.batched &&
+                    train.recompute.value_or(!accumulates && recomputes_by_default(experiment, plan.pass_size));
+  const bool recordable = training_kernels(experiment, compute_of(experiment, device)) == "fused" && !plan.recomputes &&
+                          !plan.batched && train.interventions.empty() && !accumulates;
   group_gradients(plan, trained, experiment.model.tied_readout);
 
   if (plan.early_from.empty()) {
     plan.late_because = "the model is small";
+  } else if (plan.batched) {
+    plan.late_because = "the run is trained together with others";
   } else if (accumulates) {
     plan.late_because = "train.micro_batch_size accumulates gradients";
   } else if (train.clip_norm) {
@@ -96,7 +109,8 @@ void check_memory(const Experiment& experiment, c10::Device device) {
   // LibTorch's cross-entropy holds the logarithms of the probabilities, their gradient, and that of the logits.
   const int64_t logit_copies = device.is_cpu() && compute.kernels == Kernels::tuned ? 1 : 3;
   Compute of_blocks = compute;
-  if (training_kernels(experiment, compute) == "reference") of_blocks.kernels = Kernels::reference;
+  if (plan.batched || training_kernels(experiment, compute) == "reference") of_blocks.kernels = Kernels::reference;
+  of_blocks.recompute = plan.recomputes;
   const double kept_bytes =
       experiment.own_model.is_null()
           ? activation_bytes(filled_in(experiment.model, task.dimensions), plan.pass_size, positions, of_blocks)

@@ -17,6 +17,8 @@ struct StepPlan {
   std::vector<size_t> early_from{};
   std::string late_because{};  ///< why there are none
   double gradient_bytes = 0;   ///< the most that are held at once
+  bool recomputes = false;     ///< whether the blocks keep only their inputs
+  bool batched = false;        ///< whether the pass is shared with the thread's cohort
 };
 
 StepPlan plan_step(const Experiment& experiment, c10::Device device);

@@ -14,6 +14,7 @@
 #include "core/ranks.hpp"
 #include "experiment/parts.hpp"
 #include "run/machine.hpp"
+#include "train/cohort.hpp"
 #include "train/passes.hpp"
 
 namespace abrupt {
@@ -45,6 +46,23 @@ Model first_model(const Experiment& experiment, c10::Device device, const Traine
   return model;
 }
 
+Model with_recompute(const Model& model, bool recompute) {
+  Compute compute = model.compute();
+  compute.recompute = recompute;
+  return model.with_weights({}, compute);
+}
+
+/// All that a pass depends on, but for weights and data.
+std::string form_of(const Experiment& experiment, const Model& model) {
+  Json config = to_json(experiment);
+  for (const char* key : {"init_std", "init_scaling"}) config["model"].erase(key);
+  const Dimensions& dimensions = model.dimensions();
+  return Json{config["model"],        config["precision"],          config["tf32"],
+              config["task"]["type"], model.compute().device.str(), dimensions.vocabulary,
+              dimensions.positions,   dimensions.outputs,           dimensions.token_values}
+      .dump();
+}
+
 /// By its extremes, which a NaN also becomes, so as to make no tensor of its size.
 bool is_finite(const at::Tensor& tensor) {
   return std::isfinite(tensor.min().item<float>()) && std::isfinite(tensor.max().item<float>());
@@ -70,6 +88,8 @@ Trainer::Trainer(const Experiment& resolved_experiment, c10::Device device, cons
       optimizer_(make_optimizer(experiment_)),
       model_(carried.model ? *carried.model : first_model(experiment_, device, fill)),
       plan_(plan_step(experiment_, device)),
+      passing_model_(with_recompute(model_, plan_.recomputes)),
+      cohort_form_(plan_.batched ? form_of(experiment_, model_) : ""),
       counters_(counters) {
   if (ranks_ != nullptr && ranks_->index() == 0) ranks_->require_devices(device);
   for (const Parameter& parameter : model_.parameters()) {
@@ -97,13 +117,14 @@ at::Tensor Trainer::differentiate(const Batch& batch) {
   const at::AutoGradMode gradients(true);
   const Tf32Scope tf32(experiment_.tf32);
   const Hooks edits = hooks();
+  if (!cohort_form_.empty()) return Cohort::joined()->differentiate(cohort_form_, model_, batch);
   at::Tensor sum;
   for (const auto& [part, share] :
        passes_over(batch, plan_.pass_size, ranks_ != nullptr ? ranks_->index() : 0, rank_count())) {
     if (const std::optional<at::Tensor> loss = plan_.recorded ? recorded_.run(model_, part, share) : std::nullopt) {
       return *loss;  // a recorded pass is the only one
     }
-    at::Tensor loss = mean_loss(model_.forward(part.inputs(), edits), part, experiment_.kernels);
+    at::Tensor loss = mean_loss(passing_model_.forward(part.inputs(), edits), part, experiment_.kernels);
     if (share != 1) loss = loss * share;
     loss.backward();
     sum = sum.defined() ? sum + loss.detach() : loss.detach();
@@ -123,7 +144,7 @@ void Trainer::update(size_t first, size_t end) {
   const Tf32Scope tf32(false);  // also in the midst of a backward pass
   const TrainOptions& train = experiment_.train;
   optimizer_.step(counters_.step, rate_factor(train.schedule, counters_.step, train.steps), train.clip_norm,
-                  experiment_.kernels, first, end);
+                  model_.compute(), first, end);
 }
 
 at::Tensor Trainer::learn_from(const Batch& batch) {

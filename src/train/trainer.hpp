@@ -94,6 +94,8 @@ class Trainer {
   Optimizer optimizer_;
   Model model_;
   StepPlan plan_;
+  Model passing_model_;      // the same weights, computing as the plan says
+  std::string cohort_form_;  // empty unless its passes are shared with a cohort
   RecordedPasses recorded_;
   std::vector<std::string> state_names_;
   std::vector<std::pair<std::string, Batch>> evaluated_;  // by the prefix of their metrics

@@ -15,6 +15,7 @@ using Tensors = std::vector<at::Tensor>;
 
 struct Shape {
   int64_t batch, positions, heads, head_width, mlp_width;
+  std::optional<int64_t> width{};  ///< of all heads together if empty
 };
 
 /// A block to compute. `tensors` are the input, then the weight and bias of each member of BlockWeights that the form
@@ -31,23 +32,29 @@ inline Compute reference() { return {.kernels = Kernels::reference}; }
 
 inline Case random_case(Draws& draws, const Shape& shape, BlockForm form = {}, bool biases = true) {
   form.heads = shape.heads;
-  const int64_t width = shape.heads * shape.head_width;
+  const int64_t query_width = shape.heads * shape.head_width, width = shape.width.value_or(query_width);
+  if (shape.width) form.head_width = shape.head_width;
   Tensors tensors = {draws.normal({shape.batch, shape.positions, width})};
   const auto add_map = [&](int64_t outputs, int64_t inputs) {
     tensors.push_back(draws.normal({outputs, inputs}) / std::sqrt(inputs));
     tensors.push_back(biases ? 0.3 * draws.normal({outputs}) : at::Tensor());
   };
-  const auto add_norm = [&] {
-    tensors.push_back(1 + 0.2 * draws.normal({width}));
-    tensors.push_back(biases && form.norm == NormKind::layer_norm ? 0.3 * draws.normal({width}) : at::Tensor());
+  const auto add_norm = [&](int64_t size) {
+    tensors.push_back(1 + 0.2 * draws.normal({size}));
+    tensors.push_back(biases && form.norm == NormKind::layer_norm ? 0.3 * draws.normal({size}) : at::Tensor());
   };
   const int64_t key_width = form.key_heads.value_or(shape.heads) * shape.head_width;
-  for (const int64_t outputs : {width, key_width, key_width, width}) add_map(outputs, width);
-  add_norm();
+  for (const int64_t outputs : {query_width, key_width, key_width}) add_map(outputs, width);
+  add_map(width, query_width);
+  add_norm(width);
   add_map(shape.mlp_width, width);
   add_map(width, shape.mlp_width);
-  add_norm();
+  add_norm(width);
   if (form.gated_mlp) add_map(shape.mlp_width, width);
+  for (const int64_t all_heads : {query_width, key_width}) {
+    if (form.query_key_norm == QueryKeyNorm::none) break;
+    add_norm(form.query_key_norm == QueryKeyNorm::each_head ? shape.head_width : all_heads);
+  }
   return {form, tensors, draws.normal(tensors[0].sizes())};
 }
 
@@ -85,6 +92,10 @@ inline at::Tensor run_block(const BlockForm& form, const Tensors& t, const Compu
   ops::BlockWeights weights = {{t[1], t[2]},  {t[3], t[4]},   {t[5], t[6]},   {t[7], t[8]},
                                {t[9], t[10]}, {t[11], t[12]}, {t[13], t[14]}, {t[15], t[16]}};
   if (form.gated_mlp) weights.mlp_gate = {t[17], t[18]};
+  if (const size_t end = t.size(); form.query_key_norm != QueryKeyNorm::none) {
+    weights.query_norm = {t[end - 4], t[end - 3]};
+    weights.key_norm = {t[end - 2], t[end - 1]};
+  }
   return ops::block({t[0], weights, form, compute});
 }
 
@@ -118,7 +129,9 @@ inline void expect_matches_definition(const Case& block, const Compute& compute 
     if (!expected[index].defined()) continue;
     // Unless it is rotated, the keys' bias shifts all of a query's scores alike. Its gradient is zero, so it borrows a
     // scale.
-    const bool vanishes = index == key_bias && block.form.position_encoding == PositionEncoding::learned;
+    const bool shifts_keys =
+        block.form.query_key_norm == QueryKeyNorm::none ? index == key_bias : index + 1 == block.tensors.size();
+    const bool vanishes = shifts_keys && block.form.position_encoding == PositionEncoding::learned;
     const auto offset = vanishes ? expected[value_bias].abs().max().item<double>() : 0;
     EXPECT_TRUE(near(actual[index].to(at::kDouble) + offset, expected[index] + offset, tolerance))
         << "result " << index;

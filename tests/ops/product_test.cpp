@@ -44,6 +44,16 @@ TEST_P(TunedProduct, MatchesLibTorchOnRandomShapesWithTheSameBitsForAnyThreads) 
   }
 }
 
+TEST_P(TunedProduct, InBf16TakesOperandsThatFillSeveralPanels) {
+  if (!cpu::has_bf16_kernels()) GTEST_SKIP() << "no bf16 products here";
+  at::set_num_threads(2);
+  const auto left = normal({1100, 70}).t(), right = normal({1100, 2300}), output = normal({70, 2300});
+  std::vector<float> scratch(cpu::paired_size(1100, 70) + cpu::paired_size(1100, 2300));
+  cpu::multiply_in_bf16({2}, scratch.data(), view_of(output), view_of(left), {view_of(right)});
+  const auto rounded = [](const at::Tensor& matrix) { return matrix.to(at::kBFloat16).to(at::kDouble); };
+  EXPECT_TRUE(test::near(output, rounded(left).mm(rounded(right)), test::fp32_tolerance(1100)));
+}
+
 TEST_P(TunedProduct, InBf16IsTheFp32ProductOfRoundedOperandsWithTheSameBitsForAnyThreadsOrPacking) {
   if (!cpu::has_bf16_kernels()) GTEST_SKIP() << "no bf16 products here";
   at::set_num_threads(3);

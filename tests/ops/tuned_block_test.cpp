@@ -61,6 +61,45 @@ TEST_P(TunedBlock, MatchesItsDefinitionWithAnyOfLlamasParts) {
   }
 }
 
+TEST_P(TunedBlock, MatchesItsDefinitionWithAnyPartsOfPythiaQwenOlmoAndMistral) {
+  for (int trial = 0; trial < 40; ++trial) {
+    const int64_t key_heads = between(1, 2);
+    const Shape shape = {between(1, 5),
+                         between(2, trial % 4 == 0 ? 200 : 70),
+                         key_heads * between(1, 2),
+                         4 * between(4, 9),
+                         between(16, 90),
+                         between(16, 70)};
+    SCOPED_TRACE(detail::concat("trial ", trial));
+    at::set_num_threads(1 + trial % 3);
+    BlockForm form = random_form(*this, key_heads);
+    form.activation = Activation::silu;
+    form.norm_place = static_cast<NormPlace>(between(0, 2));
+    form.parallel_branches = form.norm_place != NormPlace::post && between(0, 1) == 1;
+    form.query_key_norm = static_cast<QueryKeyNorm>(between(0, 2));
+    form.rotary_fraction = between(0, 1) == 0 ? 0.5 : 1;
+    if (form.causal && between(0, 2) > 0) form.attention_window = between(2, shape.positions + 1);
+    const Case block = make(shape, form, between(0, 1) > 0);
+    expect_matches_definition(block);
+    if (cpu::has_bf16_kernels()) expect_matches_definition(block, {.precision = Precision::bf16});
+    EXPECT_THROW(second_derivative(block), Error) << "the definition ran in place of the kernels";
+  }
+}
+
+TEST_P(TunedBlock, ComputedAgainGivesTheSameBits) {
+  for (const Kernels kernels : {Kernels::tuned, Kernels::reference}) {
+    const Case block = make({3, 19, 4, 6, 40}, llama_form(2));
+    const auto kept = results(block, leaves(block.tensors), {.kernels = kernels});
+    const auto tensors = leaves(block.tensors);
+    tensors[3].requires_grad_(false);
+    const auto again = results(block, tensors, {.kernels = kernels, .recompute = true});
+    for (size_t index = 0; index < kept.size(); ++index) {
+      EXPECT_TRUE(index == 3 || !kept[index].defined() ? !again[index].defined() : again[index].equal(kept[index]))
+          << index;
+    }
+  }
+}
+
 TEST_P(TunedBlock, MatchesItsDefinitionOnALlamaWhoseProductsTheThreadsShare) {
   at::set_num_threads(3);
   expect_matches_definition(make({2, 67, 6, 64, 700}, llama_form(2), false));

@@ -1,6 +1,7 @@
 #include "ops/whitening.hpp"
 
 #include <ATen/TensorOperators.h>
+#include <ATen/ops/linalg_svdvals.h>
 
 #include "ops/tuned_fixture.hpp"
 #include "support/tensors.hpp"
@@ -34,6 +35,50 @@ TEST_P(TunedWhitening, MatchesItsDefinitionOnRandomShapesAndOptions) {
                            whiten(matrices.to(at::kDouble), options, Kernels::reference),
                            test::fp32_tolerance(columns, static_cast<int>(2 * options.iterations))))
         << matrices.sizes();
+  }
+}
+
+TEST_P(TunedWhitening, EachMethodMatchesItsDefinitionInEitherPrecision) {
+  for (int trial = 0; trial < 24; ++trial) {
+    at::set_num_threads(1 + trial % 3);
+    const int64_t rows = trial < 8 ? between(129, 170) : between(8, 75), columns = rows + between(rows / 2, 2 * rows);
+    const auto method = static_cast<WhiteningMethod>(trial % 4);
+    Whitening options = {.iterations = method == WhiteningMethod::diagonal ? 2 : between(1, 7), .method = method};
+    const auto matrices = normal({between(1, 2), rows, columns});
+    const auto exact = whiten(matrices.to(at::kDouble), options, Kernels::reference);
+    // A quintic rounds in three products, and stretches what went before by its slope, which is up to 12.
+    const int64_t stages = (trial % 4 < 2 ? 2 : 3 * 12) * options.iterations;
+    EXPECT_TRUE(
+        test::near(whiten(matrices, options, Kernels::tuned), exact, test::fp32_tolerance(columns, int(stages))))
+        << trial;
+    options.precision = Precision::bf16;
+    EXPECT_TRUE(test::near(whiten(matrices, options, Kernels::tuned), exact,
+                           test::bf16_tolerance(int(2 + (trial % 4 < 2 ? 2 : 6) * options.iterations))))
+        << trial;
+  }
+}
+
+TEST_P(TunedWhitening, StaysBoundedInBf16OnGradientsOfLowRank) {
+  for (const auto method : {WhiteningMethod::newton_schulz, WhiteningMethod::quintic, WhiteningMethod::polar_express}) {
+    for (const int64_t rank : {1, 2, 7}) {
+      for (const int64_t columns : {64, 200}) {
+        const auto matrices = normal({4, 64, rank}).matmul(normal({4, rank, columns}));
+        matrices[0].fill_(1);
+        const auto whitened = whiten(matrices, {.method = method, .precision = Precision::bf16}, Kernels::tuned);
+        // Muon's quintic takes no value of its range beyond 1.21, and the others end at 1.
+        EXPECT_LE(at::linalg_svdvals(whitened).max().item<float>(), 1.25) << int(method) << " " << rank;
+      }
+    }
+  }
+}
+
+TEST_P(TunedWhitening, BalancingAndTransposingMatchTheirDefinitions) {
+  for (int trial = 0; trial < 9; ++trial) {
+    at::set_num_threads(1 + trial % 3);
+    const auto matrices = normal({between(1, 3), between(2, 190), between(2, 150)});
+    EXPECT_TRUE(transposed(matrices, Kernels::tuned).equal(matrices.mT()));
+    EXPECT_TRUE(test::near(balance(matrices, 3, Kernels::tuned),
+                           balance(matrices.to(at::kDouble), 3, Kernels::reference), test::fp32_tolerance(190, 6)));
   }
 }
 

@@ -2,11 +2,14 @@
 
 #include <ATen/TensorOperators.h>
 #include <ATen/ops/empty.h>
+#include <ATen/ops/eye.h>
 #include <ATen/ops/linalg_svd.h>
+#include <ATen/ops/logspace.h>
 #include <ATen/ops/ones.h>
 
 #include "abrupt/core/random.hpp"
 #include "optim/swan.hpp"
+#include "optim/whitening_keys.hpp"
 #include "support/tensors.hpp"
 
 namespace abrupt {
@@ -29,7 +32,8 @@ Json variants() {
       {"type": "swan"}, {"type": "swan", "row_norm": "standardize"}, {"type": "swan", "row_norm": "none"},
       {"type": "swan", "norm_before_transpose": true}, {"type": "swan", "whiten": false},
       {"type": "swan", "beta": 0.8, "sequential": true},
-      {"type": "muon"}, {"type": "muon", "nesterov": false}, {"type": "sinkgd"}])");
+      {"type": "swan", "whitening": "diagonal", "beta": 0.4}, {"type": "swan", "whitening": "polar_express"},
+      {"type": "muon", "whitening": "polar_express"}, {"type": "muon"}, {"type": "muon", "nesterov": false}, {"type": "sinkgd"}])");
 }
 
 /// How far a rule's first step, at a rate of 1, lowers each matrix of a stack.
@@ -72,6 +76,35 @@ TEST_P(MatrixRules, MuonKeepsTheSingularVectorsAndTakesEachValueThroughItsQuinti
   }
 }
 
+TEST_P(MatrixRules, DiagonalSubstitutionFollowsItsIterationOnTheSquareMatrices) {
+  const at::Tensor wide = gaussian(13, 37) * gaussian(13, 1).exp(), exact = wide.to(at::kDouble);
+  const at::Tensor x = exact / exact.square().sum({1, 2}, true).sqrt(), identity = at::eye(13, at::kDouble);
+  at::Tensor y = x.matmul(x.mT()), z = identity.expand_as(y);
+  for (int64_t iterations = 1; iterations <= 4; ++iterations) {
+    const at::Tensor of_y = y * identity, of_z = z * identity;
+    z = 0.4 * (3 * identity - of_z.matmul(y)).matmul(of_z);
+    y = 0.4 * y.matmul(3 * identity - of_z.matmul(of_y));
+    const at::Tensor expected = z.matmul(x) / z.matmul(x).square().mean({1, 2}, true).sqrt();
+    const Json config = {{"type", "swan"}, {"whitening", "diagonal"}, {"row_norm", "none"}, {"iterations", iterations}};
+    for (const Kernels kernels : {Kernels::tuned, Kernels::reference}) {
+      EXPECT_TRUE(near(moves(config, wide.to(device()), kernels), expected, 1e-5)) << iterations;
+    }
+  }
+}
+
+TEST_P(MatrixRules, PolarExpressBringsAThousandthOfTheNormToItsPublishedRange) {
+  const auto [left, singular, right] = at::linalg_svd(gaussian(13, 37), false);
+  const at::Tensor spread = at::logspace(0, -2.9, 13), wide = (left * spread).matmul(right);  // of norm 1.22
+  for (const Kernels kernels : {Kernels::tuned, Kernels::reference}) {
+    for (const auto& [iterations, low, high] : {std::tuple(5, 0.84, 1.13), std::tuple(6, 0.993, 1.002)}) {
+      const Json config = {{"type", "muon"}, {"whitening", "polar_express"}, {"iterations", iterations}};
+      const at::Tensor values = left.mT().matmul(moves(config, wide.to(device()), kernels).cpu()).matmul(right.mT());
+      EXPECT_GE(values.diagonal(0, 1, 2).min().item<double>(), low);
+      EXPECT_LE(values.diagonal(0, 1, 2).max().item<double>(), high);
+    }
+  }
+}
+
 TEST_P(MatrixRules, SinkGdScalesRowsAndColumnsUntilBothHaveUnitSize) {
   const at::Tensor gradients = gaussian(13, 37) * gaussian(13, 1).exp() * gaussian(1, 37).exp();
   const at::Tensor balanced = moves({{"type", "sinkgd"}, {"iterations", 100}}, gradients.to(device())).cpu();
@@ -107,8 +140,9 @@ TEST_P(MatrixRules, AreFiniteForDegenerateGradientsAndZeroForNone) {
   with_zeros.select(1, 3).zero_();
   with_zeros.select(2, 5).zero_();
   for (Json rule : variants()) {
-    const Whitening whitening = {.beta = rule.value("beta", 0.5), .sequential = rule.value("sequential", false)};
-    for (const int64_t iterations : {int64_t{10}, most_iterations(whitening)}) {
+    Whitening whitening = {.beta = rule.value("beta", 0.5), .sequential = rule.value("sequential", false)};
+    if (rule.value("whitening", "") == "diagonal") whitening.method = WhiteningMethod::diagonal;
+    for (const int64_t iterations : {std::min<int64_t>(10, most_iterations(whitening)), most_iterations(whitening)}) {
       rule["iterations"] = iterations;
       for (const at::Tensor& gradients :
            {with_zeros, gaussian(16, 1).matmul(gaussian(1, 24)), at::ones({2, 16, 16}), gaussian(1, 1)}) {

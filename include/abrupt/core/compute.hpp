@@ -16,6 +16,8 @@ struct Compute {
   c10::Device device = c10::kCPU;
   Precision precision = Precision::fp32;
   Kernels kernels = Kernels::tuned;
+  /// Whether the transformer's blocks keep only their inputs for the backward pass, which then computes each again.
+  bool recompute = false;
 };
 
 }  // namespace abrupt

@@ -44,6 +44,9 @@ struct TrainOptions {
   Interventions interventions{};    ///< in force in every step and every row of metrics
   std::optional<StartFrom> start_from{};
   std::optional<int64_t> micro_batch_size{};  ///< the most examples in one pass; a larger batch accumulates gradients
+  /// Whether to train with `Compute::recompute`. If empty: where whitening costs far more than that does.
+  std::optional<bool> recompute{};
+  std::vector<std::string> measure{};  ///< the measurements that each row of metrics also has
 };
 
 /// A whole config. Change it freely: whatever runs it checks it again.

@@ -39,6 +39,7 @@ struct Analysis {
   /// Says why it does not fit a run, such as for its model, or returns "". Empty: it fits any.
   std::function<std::string(const Subject& subject)> run_objection{};
   std::vector<Figure> figures{};  ///< how the report draws its table
+  bool on_request = false;        ///< whether `analyze` runs it only when it is named, as it takes long
 };
 
 /// What the `type` names of a config mean. Built-in names never hold a dot, so give yours one.

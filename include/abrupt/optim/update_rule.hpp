@@ -28,6 +28,7 @@ struct StepInfo {
   double learning_rate = 0;  ///< after the schedule
   int64_t step = 0;          ///< how many updates of these slots came before this one; a fork may restart it
   Kernels kernels = Kernels::tuned;
+  Precision precision = Precision::fp32;  ///< of the run's products
 };
 
 /// How weights follow their gradients. A rule keeps all that changes in its slots, so that a run resumes exactly.

@@ -38,6 +38,8 @@ struct SweepOptions {
   std::function<void(const SweepProgress&)> on_progress{};
   Warn on_warning{};
   std::function<bool()> should_stop{};  ///< asked many times a second; true saves every run and returns
+  /// How many runs each job trains together. Those of one shape share batched products, which keeps a GPU busy.
+  int64_t together = 1;
 };
 
 /// Sweeps work in child processes, so that a run that crashes takes no other with it. Call this at the start of `main`,

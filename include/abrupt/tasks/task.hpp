@@ -78,6 +78,8 @@ struct Relations {
   std::vector<Relation> kinds;
   int64_t first_query = 0;           ///< earlier queries are not scored
   std::optional<int64_t> columns{};  ///< if the positions are the cells of a grid, row by row
+  /// The kinds that hold what the answers are made of. `signatures` measures the attention on them.
+  std::vector<std::string> ideal{};
 };
 
 /// Inputs that are made to show a mechanism.

@@ -14,12 +14,12 @@ namespace {
 constexpr int64_t small_block_floats = 1 << 20;
 /// For all such copies together.
 constexpr int64_t gradient_budget_floats = 16 << 20;
-constexpr int64_t worker_chunk_rows = 96;
+constexpr int64_t worker_chunk_rows = 96, amx_chunk_rows = 128;
 constexpr int64_t shared_chunk_rows = 2048;
 
 int64_t weight_count(const Block& block) {
   return block.width() *
-         (2 * block.width() + 2 * block.key_width() + (block.form.gated_mlp ? 3 : 2) * block.mlp_width());
+         (2 * block.query_width() + 2 * block.key_width() + (block.form.gated_mlp ? 3 : 2) * block.mlp_width());
 }
 
 /// Sets the block's operands, and returns the memory that holds them.
@@ -61,7 +61,7 @@ Lookahead stream(const Block& block, const float* start, int64_t floats, int64_t
 /// This stream keeps a little ahead of it, during the chunk that has these `rows` and is saved in `floats`.
 Lookahead saved_stream(const Block& block, int64_t rows, const float* saved, int64_t floats, bool backward) {
   if (!backward) return stream(block, saved + floats * 2 / 5, floats, rows * weight_count(block));
-  const int64_t busy = block.width() * (block.width() + 2 * block.key_width());  // fetching the next chunk's rows
+  const int64_t busy = block.width() * (block.query_width() + 2 * block.key_width());  // fetching the next chunk's rows
   return stream(block, saved + floats * 3 / 4, -floats, rows * (2 * weight_count(block) - busy));
 }
 
@@ -85,9 +85,12 @@ void each_chunk(const Block& block, const Plan& plan, int64_t sequences, float* 
       float* kept = saved != nullptr ? saved + index * saved_floats : own + scratch_floats;
       Upcoming upcoming = {saved_stream(block, rows, kept, saved_floats, backward)};
       Arena kept_arena(kept), scratch_arena(own);
-      const Chunk chunk = {block, plan.threads, Saved(kept_arena, block, rows),
+      const Chunk chunk = {block,
+                           plan.threads,
+                           Saved(kept_arena, block, rows),
                            Scratch(scratch_arena, block, rows, plan.threads, backward),
-                           plan.threads.size == 1 ? &upcoming : nullptr};
+                           plan.threads.size == 1 ? &upcoming : nullptr,
+                           done == 0};
       body(worker, chunk, part.first * block.positions, rows);
     }
   });
@@ -110,7 +113,7 @@ Plan plan_batch(const Block& block, int64_t sequences) {
   const bool by_sequence = weight_count(block) <= small_block_floats &&
                            weight_count(block) * all.size <= gradient_budget_floats && all.kept_busy_by(sequences);
   const ThreadGroup workers = by_sequence ? ThreadGroup{std::min(all.size, sequences)} : ThreadGroup{};
-  const int64_t rows = by_sequence ? worker_chunk_rows : shared_chunk_rows;
+  const int64_t rows = !by_sequence ? shared_chunk_rows : block.on_amx() ? amx_chunk_rows : worker_chunk_rows;
   const int64_t chunk_sequences = std::max<int64_t>(1, (rows + block.positions / 2) / block.positions);
   const int64_t chunks = std::min(sequences, round_up(divide_up(sequences, chunk_sequences), workers.size));
   return {chunks, workers, by_sequence ? ThreadGroup{} : all};
@@ -142,9 +145,12 @@ void backward(Block block, const Plan& plan, const Matrix& input, float* saved, 
     Arena own(worker > 0 ? copies.row(worker - 1) : nullptr);
     each_array(sums[worker], [&](float*& array, int64_t size) {
       if (worker > 0) array = own.floats(size);
-      plan.threads.split(size, cache_line,
-                         [&](int64_t first, int64_t count) { std::fill_n(array + first, count, 0.F); });
     });
+    for (int part = 0; part < part_count; ++part) {
+      const auto& [weight, bias] = sums[worker][part];
+      if (part >= map_count && weight.data != nullptr) std::fill_n(weight.data, weight.columns, 0.F);
+      if (bias != nullptr) std::fill_n(bias, part < map_count ? weight.rows : weight.columns, 0.F);
+    }
   });
 
   const int64_t sequences = input.rows / block.positions;

@@ -3,12 +3,11 @@
 #include <algorithm>
 
 #include "ops/cpu/instruction_sets.hpp"
+#include "ops/cpu/squares.hpp"
 
 namespace abrupt::ops::cpu {
-namespace {
 
-/// From [rows, terms] to [rows, half as many]. A transposed view stays one.
-Matrix paired(ThreadGroup threads, const Matrix& matrix, Arena& arena) {
+Matrix paired_left(ThreadGroup threads, const Matrix& matrix, Arena& arena) {
   const int64_t pairs = divide_up(matrix.columns, 2);
   if (matrix.step == 1) {
     const Matrix result = arena.matrix(matrix.rows, pairs);
@@ -24,21 +23,26 @@ Matrix paired(ThreadGroup threads, const Matrix& matrix, Arena& arena) {
   return result.transposed();
 }
 
-Operand paired_operand(ThreadGroup threads, const Matrix& matrix, Arena& arena) {
-  return {.matrix = paired(threads, matrix.transposed(), arena).transposed(), .paired = true};
+Operand paired_right(ThreadGroup threads, const Matrix& matrix, Arena& arena) {
+  return {.matrix = paired_left(threads, matrix.transposed(), arena).transposed(), .paired = true};
 }
 
-}  // namespace
-
 int64_t paired_size(int64_t rows, int64_t columns) {
+  if (kernels().squares != nullptr) return 0;
   return round_up(rows, 2) * (round_up(columns / 2, cache_line) + 2 * cache_line);
 }
 
 Operand pack_in_bf16(const Matrix& matrix, float* panels) {
+  if (kernels().squares != nullptr) {
+    Arena arena(panels);
+    const Squares squares = place_squares(arena, matrix.columns, matrix.rows);
+    kernels().squares->round_right(matrix, squares);
+    return {.matrix = matrix, .squares = squares};
+  }
   const Buffer memory =
       allocate(std::max(paired_size(matrix.rows, matrix.columns), paired_size(matrix.columns, matrix.rows)));
   Arena arena(memory.get());
-  Operand operand = paired_operand({}, matrix, arena);
+  Operand operand = paired_right({}, matrix, arena);
   operand.packed = kernels().pack(operand.matrix, panels);
   operand.matrix.data = nullptr;
   return operand;
@@ -46,9 +50,12 @@ Operand pack_in_bf16(const Matrix& matrix, float* panels) {
 
 void multiply_in_bf16(ThreadGroup threads, float* scratch, const Matrix& output, const Matrix& left,
                       const Operand& right, const float* bias, const Matrix& addend, Lookahead* lookahead) {
+  if (kernels().squares != nullptr) {
+    return multiply_in_squares(threads, output, {left}, {right.matrix, right.squares}, bias, addend, lookahead);
+  }
   Arena arena(scratch);
-  const Operand right_pairs = right.paired ? right : paired_operand(threads, right.matrix, arena);
-  multiply(threads, output, paired(threads, left, arena), right_pairs, bias, addend, lookahead);
+  const Operand right_pairs = right.paired ? right : paired_right(threads, right.matrix, arena);
+  multiply(threads, output, paired_left(threads, left, arena), right_pairs, bias, addend, lookahead);
 }
 
 }  // namespace abrupt::ops::cpu

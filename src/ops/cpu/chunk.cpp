@@ -1,9 +1,8 @@
 #include "ops/cpu/chunk.hpp"
 
-#include <algorithm>
-
 #include "ops/cpu/bf16.hpp"
 #include "ops/cpu/instruction_sets.hpp"
+#include "ops/cpu/rounded_mlp.hpp"
 
 namespace abrupt::ops::cpu {
 namespace {
@@ -16,9 +15,8 @@ Gated row_range(const Gated& hidden, int64_t first, int64_t count) {
 struct Steps : Chunk {
   const BlockData* sums = nullptr;
   const KernelTable& table = kernels();
-  int64_t group = block.width() / block.key_width();  ///< the query heads that share keys and values
-
-  Lookahead* saved_ahead() const { return upcoming != nullptr ? &upcoming->saved : nullptr; }
+  int64_t group = block.query_width() / block.key_width();  ///< the query heads that share keys and values
+  Sight sight = {block.form.causal, block.form.attention_window.value_or(0)};
 
   void product(const Matrix& output, const Matrix& left, const Operand& right, const float* bias, const Matrix& addend,
                Lookahead* ahead) const {
@@ -44,7 +42,7 @@ struct Steps : Chunk {
 
   void add_map_gradients(Part part, const Matrix& input, const Matrix& gradient) const {
     const Matrix& sum = (*sums)[part].weight;
-    if (sum.data != nullptr) product(sum, gradient.transposed(), {input}, nullptr, sum, saved_ahead());
+    if (sum.data != nullptr) product(sum, gradient.transposed(), {input}, nullptr, so_far(sum), saved_ahead());
     add_bias_gradient(part, gradient);
   }
 
@@ -58,17 +56,31 @@ struct Steps : Chunk {
 
   void normalize_backward(Part part, const Matrix& input, const RowScale* scales, const Matrix& gradient,
                           const Matrix& input_gradient, const Matrix& addend = {}) const {
+    add_bias_gradient(part, gradient);
+    if (float* sum = (*sums)[part].weight.data; sum != nullptr) {
+      threads.split(input.columns, cache_line, [&](int64_t first, int64_t count) {
+        table.add_norm_weight_gradient(input.column_range(first, count), scales, gradient.column_range(first, count),
+                                       sum + first);
+      });
+    }
     threads.split(input.rows, 1, [&](int64_t first, int64_t count) {
       table.normalize_backward(norm(part), input.row_range(first, count), scales + first,
                                gradient.row_range(first, count), addend.row_range(first, count),
                                input_gradient.row_range(first, count));
     });
-    add_bias_gradient(part, gradient);
-    if ((*sums)[part].weight.data == nullptr) return;
-    threads.split(input.columns, cache_line, [&](int64_t first, int64_t count) {
-      table.add_norm_weight_gradient(input.column_range(first, count), scales, gradient.column_range(first, count),
-                                     (*sums)[part].weight.data + first);
-    });
+  }
+
+  /// Calls `body(part, inputs, scales, others)` for each norm on queries or keys: over one head, or over all.
+  template <class Body>
+  void each_head_norm(const Head& others, const Body& body) const {
+    for (const Part part : {query_norm, key_norm}) {
+      const auto& [state, scales] = saved.head_norms[part - query_norm];
+      const int64_t width = block.weights[part].weight.columns;
+      for (int64_t first = 0; first < state.columns; first += width) {
+        body(part, state.column_range(first, width), scales + first / width * state.rows,
+             (part == query_norm ? others.query : others.key).column_range(first, width));
+      }
+    }
   }
 
   /// Head `index`, counting through the sequences, of all those in `heads`.
@@ -99,14 +111,18 @@ struct Steps : Chunk {
   }
 
   void attention(const Matrix& input, const Matrix& output, const Matrix& residual) const {
-    map(query, input, saved.heads.query);
-    map(key, input, saved.heads.key);
+    const bool normalizes = block.form.query_key_norm != QueryKeyNorm::none;
+    map(query, input, normalizes ? saved.head_norms[0].state : saved.heads.query);
+    map(key, input, normalizes ? saved.head_norms[1].state : saved.heads.key);
     map(value, input, saved.heads.value);
+    each_head_norm(saved.heads, [&](Part part, const Matrix& state, RowScale* scales, const Matrix& normalized) {
+      normalize(part, state, normalized, scales);
+    });
     each_head([&](int64_t index, float* pattern, float* memory) {
       const Head one = head(saved.heads, index);
       rotate(one.query, 1);
       if (index % group == 0) rotate(one.key, 1);
-      table.attend(one, block.form.causal, pattern, memory);
+      table.attend(one, sight, pattern, memory);
     });
     map(attention_output, saved.heads.mixed, output, residual);
   }
@@ -118,9 +134,12 @@ struct Steps : Chunk {
     map_backward(attention_output, gradient, gradients.mixed);
     each_head([&](int64_t index, float* pattern, float* memory) {
       const Head one = head(gradients, index);
-      table.attend_backward(head(saved.heads, index), block.form.causal, index % group > 0, pattern, one, memory);
+      table.attend_backward(head(saved.heads, index), sight, index % group > 0, pattern, one, memory);
       rotate(one.query, -1);
       if (index % group == group - 1) rotate(one.key, -1);
+    });
+    each_head_norm(gradients, [&](Part part, const Matrix& state, const RowScale* scales, const Matrix& own) {
+      normalize_backward(part, state, scales, own, own);
     });
     map_backward(query, gradients.query, input_gradient, addend);
     add_map_gradients(query, input, gradients.query);
@@ -131,6 +150,7 @@ struct Steps : Chunk {
   }
 
   void mlp(const Matrix& input, const Matrix& output, const Matrix& residual) const {
+    if (block.on_amx()) return rounded_mlp(*this, input, output, residual);
     const bool gated = block.form.gated_mlp;
     map(gated ? mlp_gate : mlp_input, input, saved.hidden.gate);
     if (gated) map(mlp_input, input, saved.hidden.linear);
@@ -145,6 +165,10 @@ struct Steps : Chunk {
 
   void mlp_backward(const Matrix& input, const Matrix& gradient, const Matrix& input_gradient,
                     const Matrix& addend) const {
+    if (block.on_amx()) {
+      add_bias_gradient(mlp_output, gradient);
+      return rounded_mlp_backward(*this, input, gradient, input_gradient, addend, *sums);
+    }
     const bool gated = block.form.gated_mlp;
     const Gated& gradients = scratch.hidden_gradient;
     map_backward(mlp_output, gradient, gradients.gate);
@@ -162,86 +186,57 @@ struct Steps : Chunk {
     map_backward(mlp_input, gradients.linear, input_gradient, input_gradient);
   }
 
-  /// Half a block: a branch, with its norm and its residual sum.
+  /// Half a block: a branch, with its norm, added to `residual`.
   template <auto Branch>
-  void half(Part part, const Saved::AtNorm& at_norm, const Matrix& input, const Matrix& output) const {
+  void half(Part part, const Saved::AtNorm& at_norm, const Matrix& input, const Matrix& residual,
+            const Matrix& output) const {
     if (block.form.norm_place == NormPlace::pre) {
       normalize(part, input, at_norm.state, at_norm.scales);
-      (this->*Branch)(at_norm.state, output, input);
-    } else {
-      (this->*Branch)(input, at_norm.state, input);
-      normalize(part, at_norm.state, output, at_norm.scales);
+      return (this->*Branch)(at_norm.state, output, residual);
     }
+    const bool is_post = block.form.norm_place == NormPlace::post;
+    (this->*Branch)(input, at_norm.state, is_post ? residual : Matrix{});
+    normalize(part, at_norm.state, output, at_norm.scales);
+    if (is_post) return;
+    threads.split(input.rows, 1, [&](int64_t first, int64_t count) {
+      for (int64_t row = first; row < first + count; ++row)
+        table.add(input.columns, residual.row(row), output.row(row));
+    });
   }
 
+  /// `residual` is the gradient that passes the branch by. In a post-norm block none does.
   template <auto BranchBackward>
   void half_backward(Part part, const Saved::AtNorm& at_norm, const Matrix& input, const Matrix& gradient,
-                     const Matrix& input_gradient) const {
+                     const Matrix& residual, const Matrix& input_gradient) const {
     if (block.form.norm_place == NormPlace::pre) {
       (this->*BranchBackward)(at_norm.state, gradient, scratch.norm_gradient, {});
-      normalize_backward(part, input, at_norm.scales, scratch.norm_gradient, input_gradient, gradient);
-    } else {
-      normalize_backward(part, at_norm.state, at_norm.scales, gradient, scratch.norm_gradient);
-      (this->*BranchBackward)(input, scratch.norm_gradient, input_gradient, scratch.norm_gradient);
+      return normalize_backward(part, input, at_norm.scales, scratch.norm_gradient, input_gradient, residual);
     }
+    normalize_backward(part, at_norm.state, at_norm.scales, gradient, scratch.norm_gradient);
+    (this->*BranchBackward)(input, scratch.norm_gradient, input_gradient,
+                            block.form.norm_place == NormPlace::post ? scratch.norm_gradient : residual);
   }
 };
 
-Head place_heads(Arena& arena, int64_t rows, const Block& block) {
-  return {arena.matrix(rows, block.width()), arena.matrix(rows, block.key_width()),
-          arena.matrix(rows, block.key_width()), arena.matrix(rows, block.width())};
-}
-
-Gated place_hidden(Arena& arena, int64_t rows, const Block& block) {
-  return {arena.matrix(rows, block.mlp_width()),
-          block.form.gated_mlp ? arena.matrix(rows, block.mlp_width()) : Matrix{}};
-}
-
-Saved::AtNorm place_norm(Arena& arena, int64_t rows, int64_t width) {
-  return {arena.matrix(rows, width), reinterpret_cast<RowScale*>(arena.floats(2 * rows))};
-}
-
-/// Enough for the pairs of two activations, or of one and a map's weights.
-int64_t pairs_size(const Block& block, int64_t rows) {
-  const int64_t widest = std::max(block.width(), block.mlp_width()), activation = paired_size(rows, widest);
-  return activation + std::max({activation, paired_size(widest, block.width()), paired_size(block.width(), widest)});
-}
-
 }  // namespace
-
-Saved::Saved(Arena& arena, const Block& block, int64_t rows)
-    : heads(place_heads(arena, rows, block)),
-      patterns(arena.floats(rows / block.positions * block.form.heads *
-                            kernels().pattern_size(block.positions, block.form.causal))),
-      first_norm(place_norm(arena, rows, block.width())),
-      middle(arena.matrix(rows, block.width())),
-      hidden(place_hidden(arena, rows, block)),
-      second_norm(place_norm(arena, rows, block.width())) {}
-
-Scratch::Scratch(Arena& arena, const Block& block, int64_t rows, ThreadGroup threads, bool backward)
-    : attention(arena.matrix(threads.size, (block.positions + block.head_width()) * kernels().panel_width)),
-      pairs(arena.floats(block.bf16 ? pairs_size(block, rows) : 0)),
-      activated(arena.matrix(rows, block.mlp_width())) {
-  if (!backward) return;
-  hidden_gradient = place_hidden(arena, rows, block);
-  middle_gradient = arena.matrix(rows, block.width());
-  norm_gradient = arena.matrix(rows, block.width());
-  head_gradients = place_heads(arena, rows, block);
-}
 
 void forward(const Chunk& chunk, const Matrix& input, const Matrix& output) {
   const Steps steps = {chunk};
-  steps.half<&Steps::attention>(attention_norm, chunk.saved.first_norm, input, chunk.saved.middle);
-  steps.half<&Steps::mlp>(mlp_norm, chunk.saved.second_norm, chunk.saved.middle, output);
+  const Saved& saved = chunk.saved;
+  steps.half<&Steps::attention>(attention_norm, saved.first_norm, input, input, saved.middle);
+  steps.half<&Steps::mlp>(mlp_norm, saved.second_norm, chunk.block.form.parallel_branches ? input : saved.middle,
+                          saved.middle, output);
 }
 
 void backward(const Chunk& chunk, const Matrix& input, const Matrix& gradient, const Matrix& input_gradient,
               const BlockData& sums) {
   const Steps steps = {chunk, &sums};
+  const bool parallel = chunk.block.form.parallel_branches;
   const Matrix& middle_gradient = chunk.scratch.middle_gradient;
-  steps.half_backward<&Steps::mlp_backward>(mlp_norm, chunk.saved.second_norm, chunk.saved.middle, gradient,
-                                            middle_gradient);
-  steps.half_backward<&Steps::attention_backward>(attention_norm, chunk.saved.first_norm, input, middle_gradient,
+  steps.half_backward<&Steps::mlp_backward>(mlp_norm, chunk.saved.second_norm, parallel ? input : chunk.saved.middle,
+                                            gradient, gradient, middle_gradient);
+  steps.half_backward<&Steps::attention_backward>(attention_norm, chunk.saved.first_norm, input,
+                                                  parallel ? gradient : middle_gradient, middle_gradient,
                                                   input_gradient);
 }
 

@@ -3,15 +3,28 @@
 #include <array>
 
 #include "ops/cpu/product.hpp"
+#include "ops/cpu/squares.hpp"
 
 // A block's forward and backward pass on a chunk: a few whole sequences, as the rows of a matrix.
 
 namespace abrupt::ops::cpu {
 
 /// The parts of a block that have weights, with the linear maps first.
-enum Part { query, key, value, attention_output, mlp_input, mlp_output, mlp_gate, attention_norm, mlp_norm };
+enum Part {
+  query,
+  key,
+  value,
+  attention_output,
+  mlp_input,
+  mlp_output,
+  mlp_gate,
+  attention_norm,
+  mlp_norm,
+  query_norm,
+  key_norm
+};
 constexpr int map_count = 7;
-constexpr int part_count = 9;
+constexpr int part_count = 11;
 
 /// The weights of one part, or their gradients: [outputs, inputs] for a map, one row for a norm. Either may be absent.
 struct PartData {
@@ -31,25 +44,29 @@ struct Block {
 
   int64_t width() const { return weights[mlp_input].weight.columns; }
   int64_t key_width() const { return weights[key].weight.rows; }
-  int64_t head_width() const { return width() / form.heads; }
+  int64_t query_width() const { return weights[query].weight.rows; }
+  int64_t head_width() const { return query_width() / form.heads; }
   int64_t mlp_width() const { return weights[mlp_input].weight.rows; }
+  bool on_amx() const;
 };
 
 /// What the forward pass leaves for the backward pass. The activation's output is cheaper to compute again.
 struct Saved {
   Saved(Arena& arena, const Block& block, int64_t rows);
 
-  /// A norm's input in a post-norm block, its output in a pre-norm block.
+  /// A norm's output in a pre-norm block, and else its input.
   struct AtNorm {
     Matrix state;
     RowScale* scales;
   };
 
-  Head heads;  ///< side by side, and rotated
+  std::array<AtNorm, 2> head_norms;  ///< of queries and keys, if the form has them. Each head has a run of scales
+  Head heads;                        ///< side by side, and rotated
   float* patterns;
   AtNorm first_norm;
   Matrix middle;  ///< between attention and the MLP
   Gated hidden;   ///< the activation's input, and what multiplies its output if the MLP is gated
+  std::array<Squares, 2> rounded_hidden;  ///< on AMX, in place of `hidden`
   AtNorm second_norm;
 };
 
@@ -63,6 +80,12 @@ struct Scratch {
   Gated hidden_gradient;
   Matrix middle_gradient, norm_gradient;
   Head head_gradients;
+
+  /// On AMX, in place of `activated` and `hidden_gradient`.
+  struct Rounded {
+    Factor activated;  ///< a left operand going forward, and a right one going back
+    std::array<Factor, 2> gradients, transposed;
+  } rounded;
 };
 
 /// What a chunk's products fetch while they compute.
@@ -78,11 +101,15 @@ struct Chunk {
   Saved saved;
   Scratch scratch;
   Upcoming* upcoming;  ///< only for a thread group of one
+  bool is_first;       ///< of its worker. It writes the gradients of the maps' weights, and later ones add to them
+
+  Lookahead* saved_ahead() const { return upcoming != nullptr ? &upcoming->saved : nullptr; }
+  Matrix so_far(const Matrix& sum) const { return is_first ? Matrix{} : sum; }
 };
 
 void forward(const Chunk& chunk, const Matrix& input, const Matrix& output);
 
-/// Writes `input_gradient`, and adds to those of `sums` that are present.
+/// Writes `input_gradient`, and sums into those of `sums` that are present.
 void backward(const Chunk& chunk, const Matrix& input, const Matrix& gradient, const Matrix& input_gradient,
               const BlockData& sums);
 

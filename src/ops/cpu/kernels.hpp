@@ -14,8 +14,8 @@ namespace abrupt::ops::cpu {
 constexpr int64_t cache_line = 16;  // floats
 /// A product is computed in tiles of this many rows by a panel of columns.
 constexpr int64_t tile_rows = 6;
-/// The most terms that a paired `Product` may sum.
-constexpr int64_t deepest_paired_product = 384;
+/// AMX multiplies blocks of this many rows, terms and columns. An operand's block takes `block_size` floats in bf16.
+constexpr int64_t block_side = 32, block_size = block_side * block_side / 2;
 
 /// A view of floats: entry (i, j) is `data[i * stride + j * step]`. Only a product's operands may have a step but 1.
 struct Matrix {
@@ -50,7 +50,7 @@ struct Lookahead {
   const float* const* line = nullptr;  ///< one for every four terms that a tile sums
   const float* const* lines_end = nullptr;
   uintptr_t address = 0;
-  int64_t step = 0;  ///< bytes, for every two terms
+  int64_t step = 0;  ///< of the stream: bytes, for every two terms
 };
 
 /// output = left × right + bias + addend. The last two may be absent, and the addend may be the output.
@@ -62,6 +62,37 @@ struct Product {
   Matrix addend = {};
   Lookahead* lookahead = nullptr;
   bool paired = false;  ///< each float of `left` and `right` holds two terms in bf16
+};
+
+/// An operand in bf16, as AMX reads it. Its `outer` axis is a left operand's rows and a right one's columns. Each block
+/// holds two squares of 16 × 16 pairs of terms, one for each half of its outer axis, with zeros after the last term.
+struct Squares {
+  float* data = nullptr;
+  int64_t stride = 0;         ///< from block to block along the outer axis
+  int64_t step = block_size;  ///< and along the terms. A product's operands have no other
+
+  /// From the block that holds this entry on.
+  [[gnu::always_inline]] Squares from(int64_t outer, int64_t term) const {
+    return {data != nullptr ? data + outer / block_side * stride + term / block_side * step : nullptr, stride, step};
+  }
+};
+
+/// A `Product` on AMX, of at most one block's rows.
+struct StripProduct {
+  Matrix output;
+  Squares left, right;
+  int64_t terms = 0;
+  const float* bias = nullptr;
+  Matrix addend = {};
+  Lookahead* lookahead = nullptr;
+};
+
+struct SquareKernels {
+  /// Either takes a transposed view too.
+  void (*round_left)(const Matrix& left, const Squares& squares);
+  void (*round_right)(const Matrix& right, const Squares& squares);
+  void (*widen_right)(const Squares& squares, float factor, const Matrix& right);
+  void (*multiply)(const StripProduct& product);
 };
 
 struct Norm {
@@ -86,12 +117,18 @@ struct Head {
   Matrix query, key, value, mixed;
 };
 
+/// The keys that a query sees.
+struct Sight {
+  bool causal = false;
+  int64_t window = 0;  ///< the most that a causal one sees, or 0 for all
+};
+
 /// What a gated MLP multiplies, or the gradients of that: activation(gate) × linear.
 struct Gated {
   Matrix gate, linear;
 };
 
-/// Rotary positions. Each is [position, head width / 2].
+/// Rotary positions. Each is [position, turned width / 2].
 struct Turns {
   Matrix cosines, sines;
 };
@@ -113,6 +150,8 @@ struct KernelTable {
   /// Null in a table that has no paired products.
   void (*pair_columns)(const Matrix& input, const Matrix& output);
   void (*pair_rows)(const Matrix& input, const Matrix& output);
+  const SquareKernels* squares = nullptr;  ///< with AMX
+  void (*copy_transposed)(const Matrix& input, const Matrix& output);
   void (*add)(int64_t count, const float* terms, float* sums);
   /// Adds the rows of `input` to `sums`.
   void (*add_rows)(const Matrix& input, float* sums);
@@ -131,12 +170,12 @@ struct KernelTable {
                              const Matrix& addend, const Matrix& input_gradient);
   void (*add_norm_weight_gradient)(const Matrix& input, const RowScale* scales, const Matrix& gradient, float* sums);
 
-  /// The floats in one head's attention pattern.
+  /// The floats in one head's attention pattern: 0 if the backward pass computes it again.
   int64_t (*pattern_size)(int64_t positions, bool causal);
-  /// Both take (positions + head width) × panel_width floats of scratch.
-  void (*attend)(const Head& head, bool causal, float* pattern, float* scratch);
+  /// Both take (2 × positions + head width) × panel_width floats of scratch.
+  void (*attend)(const Head& head, Sight sight, float* pattern, float* scratch);
   /// A head that is `sharing` the keys and values of an earlier one adds to their gradients.
-  void (*attend_backward)(const Head& head, bool causal, bool sharing, float* pattern, const Head& gradient,
+  void (*attend_backward)(const Head& head, Sight sight, bool sharing, float* pattern, const Head& gradient,
                           float* scratch);
   /// Turns one head [position, head width] in place: forward if `direction` is 1, and back if it is −1.
   void (*rotate)(const Turns& turns, float direction, const Matrix& head);
@@ -147,6 +186,9 @@ struct KernelTable {
 
   void (*scale)(const Matrix& input, float factor, const Matrix& output);
   void (*to_unit_rms)(const Matrix& input, const Matrix& output);  ///< of each row
+  /// Of each column, in place. The squares must be in range, and `scratch` takes a row.
+  void (*columns_to_unit_rms)(const Matrix& matrix, float* scratch);
+  float (*sum_squares)(int64_t count, const float* values);
   void (*adam)(const AdamRates& rates, int64_t count, float* weight, const float* gradient, float* mean,
                float* mean_square);
 };

@@ -1,41 +1,21 @@
 #include "ops/cpu/product.hpp"
 
 #include <algorithm>
-#include <array>
 
 #include "ops/cpu/instruction_sets.hpp"
+#include "ops/cpu/line_list.hpp"
 
 namespace abrupt::ops::cpu {
 namespace {
 
 // A block of the right operand stays in the second-level cache while the rows of the left one pass by.
-constexpr int64_t block_depth = deepest_paired_product;
+constexpr int64_t block_depth = 384;
 constexpr int64_t block_columns = 256;
 constexpr int64_t block_rows = 8 * tile_rows;
 
 Matrix part(const Matrix& matrix, Share rows, Share columns) {
   return matrix.row_range(rows.first, rows.count).column_range(columns.first, columns.count);
 }
-
-/// The cache lines of some matrices, for a product to fetch. It drops those that a block has no time for.
-class LineList {
- public:
-  void add(const Matrix& view) {
-    if (view.data == nullptr) return;
-    const Matrix matrix = view.step == 1 ? view : view.transposed();
-    for (int64_t row = 0; row < matrix.rows; ++row) {
-      const int64_t count = std::min(divide_up(matrix.columns, cache_line), std::ssize(lines_) - size_);
-      for (int64_t line = 0; line < count; ++line) lines_[size_ + line] = matrix.row(row) + line * cache_line;
-      size_ += count;
-    }
-  }
-
-  Lookahead lookahead() const { return {lines_.data(), lines_.data() + size_}; }
-
- private:
-  std::array<const float*, 4096> lines_;
-  int64_t size_ = 0;
-};
 
 /// A long sum is taken in parts, and always in these, so that every way of multiplying rounds alike.
 int64_t depth_blocks(const Matrix& right) { return divide_up(right.rows, block_depth); }
@@ -129,7 +109,9 @@ int64_t column_parts(ThreadGroup threads, const Matrix& output) {
 
 }  // namespace
 
-int64_t packed_size(const Matrix& matrix) { return matrix.rows * round_up(matrix.columns, kernels().panel_width); }
+int64_t packed_size(const Matrix& matrix) {
+  return std::max(matrix.rows, block_side / 2) * round_up(matrix.columns, kernels().panel_width);
+}
 
 void multiply(ThreadGroup threads, const Matrix& output, const Matrix& left, const Operand& right, const float* bias,
               const Matrix& addend, Lookahead* lookahead) {
@@ -143,6 +125,25 @@ void multiply(ThreadGroup threads, const Matrix& output, const Matrix& left, con
     if (strip.packed.data != nullptr) strip.packed.data += columns.first / panel_width * strip.packed.panel_stride;
     multiply_alone(part(output, rows, columns), left.row_range(rows.first, rows.count), strip,
                    bias != nullptr ? bias + columns.first : nullptr, part(addend, rows, columns), lookahead);
+  });
+}
+
+void multiply_symmetric(ThreadGroup threads, const Matrix& output, const Matrix& left, const Operand& right,
+                        const Matrix& addend) {
+  constexpr int64_t strip_width = 64;
+  const int64_t strips = divide_up(output.columns, strip_width);
+  threads.run([&](int64_t member) {
+    for (int64_t index = 0; index < strips; ++index) {
+      // The strips grow longer, so they are dealt out forth and back.
+      if (const int64_t turn = index % (2 * threads.size); std::min(turn, 2 * threads.size - 1 - turn) != member)
+        continue;
+      const Share columns = share(output.columns, strips, index, strip_width),
+                  rows = {0, columns.first + columns.count};
+      multiply_alone(part(output, rows, columns), left.row_range(0, rows.count),
+                     {.matrix = right.matrix.column_range(columns.first, columns.count), .paired = right.paired},
+                     nullptr, part(addend, rows, columns), nullptr);
+      kernels().copy_transposed(part(output, {0, columns.first}, columns), part(output, columns, {0, columns.first}));
+    }
   });
 }
 

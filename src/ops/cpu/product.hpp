@@ -9,7 +9,8 @@ namespace abrupt::ops::cpu {
 struct Operand {
   Matrix matrix;
   Panels packed = {};
-  bool paired = false;  ///< and so is the left operand: see bf16.hpp
+  bool paired = false;   ///< and so is the left operand: see bf16.hpp
+  Squares squares = {};  ///< on AMX, in place of `packed`
 };
 
 /// The floats that packing this matrix takes.
@@ -20,5 +21,9 @@ int64_t packed_size(const Matrix& matrix);
 /// takes a `lookahead`.
 void multiply(ThreadGroup threads, const Matrix& output, const Matrix& left, const Operand& right,
               const float* bias = nullptr, const Matrix& addend = {}, Lookahead* lookahead = nullptr);
+
+/// The same for an output that is symmetric, at little over half the cost. `right` must not be packed.
+void multiply_symmetric(ThreadGroup threads, const Matrix& output, const Matrix& left, const Operand& right,
+                        const Matrix& addend = {});
 
 }  // namespace abrupt::ops::cpu

@@ -17,11 +17,15 @@ namespace {
 class FlushDenormals {
 #if defined(__SSE2__)
  public:
-  FlushDenormals() { _mm_setcsr(before_ | flush_results | flush_operands); }
-  ~FlushDenormals() { _mm_setcsr(before_); }
+  FlushDenormals() {
+    if ((before_ & flush) != flush) _mm_setcsr(before_ | flush);
+  }
+  ~FlushDenormals() {
+    if ((before_ & flush) != flush) _mm_setcsr(before_);
+  }
 
  private:
-  static constexpr unsigned flush_results = 0x8000, flush_operands = 0x40;
+  static constexpr unsigned flush = 0x8000 | 0x40;  // results, and operands
   unsigned before_ = _mm_getcsr();
 #endif
 };

@@ -36,14 +36,14 @@ at::Tensor fused_block(const BlockCall& call) {
   return cuda::block(call.input, call.weights, call.form, call.compute.precision);
 }
 
-bool supports_gpu_unit_rms(const UnitRmsCall& call) {
+bool supports_gpu_unit_rms(const MatricesCall& call) {
   constexpr int64_t longest = 1 << 17;  // the kernel gives a row to one multiprocessor
   const auto& [values, kernels] = call;
   return kernels == Kernels::fused && cuda::is_gpu_fp32(values) && values.numel() > 0 && values.size(-1) <= longest &&
          needs_no_gradient(values);
 }
 
-at::Tensor gpu_unit_rms(const UnitRmsCall& call) {
+at::Tensor gpu_unit_rms(const MatricesCall& call) {
   at::Tensor output = call.values.new_empty(call.values.sizes());
   if constexpr (cuda::built) {
     const c10::DeviceGuard on_device(output.device());

@@ -1,17 +1,18 @@
 #pragma once
 
 #include "ops/cpu/kernels.hpp"
-#include "ops/cpu/simd/product.hpp"
+#include "ops/cpu/simd/pairs.hpp"
+#include "ops/cpu/simd/tile.hpp"
 
-// Paired products on Intel's AMX, whose eight registers each hold a square of 16 × 16 floats or pairs. Registers 0 to 3
-// sum a block of 2 × 2 squares, 4 and 5 hold its left operand, and 6 and 7 its right one. The instructions are written
-// as assembly, so that the rest of this compilation runs on any processor with AVX-512.
+// Products on Intel's AMX, whose eight registers each hold a square of 16 × 16 floats or pairs. Registers 0 to 3 sum a
+// block of 2 × 2 squares, 4 and 5 hold its left operand, and 6 and 7 its right one. The instructions are written as
+// assembly, so that the rest of this compilation runs on any processor with AVX-512.
 
 namespace abrupt::ops::cpu {
 namespace {
 
 #if defined(__AVX512F__)
-constexpr int64_t side = lanes, block_side = 2 * side;
+constexpr int64_t side = lanes, square_size = side * side;
 
 /// Configuring takes as long as a small product, so it is done only if other code has had the registers meanwhile.
 inline void configure_squares() {
@@ -22,8 +23,14 @@ inline void configure_squares() {
 }
 
 template <int Register>
-[[gnu::always_inline]] inline void load_square(const float* data, int64_t stride) {
+[[gnu::always_inline]] inline void load_square(const float* data, int64_t stride = side) {
   asm volatile("tileloadd (%0,%1,4), %%tmm%c2" : : "r"(data), "r"(stride), "i"(Register) : "memory");
+}
+
+/// The same for a square that is not needed again soon, so that it leaves the first-level cache to the others.
+template <int Register>
+[[gnu::always_inline]] inline void stream_square(const float* data) {
+  asm volatile("tileloaddt1 (%0,%1,4), %%tmm%c2" : : "r"(data), "r"(side), "i"(Register) : "memory");
 }
 
 template <int Register>
@@ -36,56 +43,81 @@ template <int Sum>
   asm volatile("tdpbf16ps %%tmm%c2, %%tmm%c1, %%tmm%c0" : : "i"(Sum), "i"(4 + Sum / 2), "i"(6 + Sum % 2));
 }
 
-/// Copies a part of at most one square, or its transposed view, to the top left of a square of zeros.
-[[gnu::flatten]] inline void copy_to_square(const Matrix& part, float* square, int64_t stride) {
-  const Matrix source = part.step == 1 ? part : part.transposed();
+/// The part of a view [outer, terms] from `outer` and `term` on, as a square. What lies beyond the view counts as zero.
+template <bool TermsAdjoin, bool Transposes, bool IsWhole>
+[[gnu::always_inline]] inline void round_square(const Matrix& view, int64_t outer, int64_t term, float* square) {
+  const int64_t outers = view.rows - outer, terms = view.columns - term, stride = TermsAdjoin ? view.stride : view.step;
+  const float* first = view.row(outer) + term * view.step;
+  const auto part = [&](int64_t offset, int64_t count) {
+    if (IsWhole) return load(first + offset);
+    return count > 0 ? load(first + offset, static_cast<int>(smaller(count, lanes))) : Vector{};
+  };
   Vector rows[side];
-  unrolled<side>([&](int row) {
-    rows[row] = row < source.rows ? load(source.row(row), static_cast<int>(source.columns)) : Vector{};
+  unrolled<side>([&](int64_t row) {
+    if constexpr (TermsAdjoin) {
+      const int64_t count = row < outers ? terms : 0;
+      rows[row] = to_bf16(part(row * stride, count), part(row * stride + lanes, count - lanes));
+    } else {
+      rows[row] = to_interleaved_bf16(part(2 * row * stride, 2 * row < terms ? outers : 0),
+                                      part((2 * row + 1) * stride, 2 * row + 1 < terms ? outers : 0));
+    }
   });
-  if (part.step != 1) transpose(rows);
-  unrolled<side>([&](int row) { store(square + row * stride, rows[row]); });
+  if (Transposes) transpose(rows);
+  unrolled<side>([&](int row) { store(square + row * side, rows[row]); });
 }
 
-/// Up to 32 rows of the left operand as whole squares: where they lie if that can be, and else copied.
-class LeftSquares {
- public:
-  [[gnu::always_inline]] explicit LeftSquares(const Matrix& rows) : data_(rows.data), stride_(rows.stride) {
-    if (rows.step == 1 && rows.rows % side == 0 && rows.columns % side == 0) return;
-    data_ = copy_;
-    stride_ = side;
-    step_ = block_side;
-    for (int64_t term = 0; term < rows.columns; term += side) {
-      // The last square of the right operand ends at its last term, so it may repeat some. These get zeros here.
-      const int64_t repeated = term + side - smaller(term + side, rows.columns);
-      for (int64_t row = 0; row < rows.rows; row += side) {
-        float* square = copy_ + term * block_side + row * side;
-        copy_to_square(rows.row_range(row, smaller(side, rows.rows - row)).column_range(term - repeated, side), square,
-                       side);
-        if (repeated > 0) unrolled<side>([&](int index) { store(square + index * side, Vector{}, int(repeated)); });
-      }
+template <bool TermsAdjoin, bool Transposes>
+[[gnu::flatten, gnu::noinline]] void round_squares(const Matrix view, const Squares squares) {
+  const auto round_at = [&](int64_t outer, int64_t term) {
+    float* square = squares.from(outer, term).data + outer % block_side * side;
+    outer + side <= view.rows&& term + block_side <= view.columns
+        ? round_square<TermsAdjoin, Transposes, true>(view, outer, term, square)
+        : round_square<TermsAdjoin, Transposes, false>(view, outer, term, square);
+  };
+  if constexpr (TermsAdjoin) {  // either way in the order of the view's memory
+    for (int64_t outer = 0; outer < view.rows; outer += side) {
+      for (int64_t term = 0; term < view.columns; term += block_side) round_at(outer, term);
+    }
+  } else {
+    for (int64_t term = 0; term < view.columns; term += block_side) {
+      for (int64_t outer = 0; outer < view.rows; outer += side) round_at(outer, term);
     }
   }
+}
 
-  template <int Half>
-  [[gnu::always_inline]] void load_terms(int64_t term) const {
-    load_square<4 + Half>(data_ + Half * side * stride_ + term * step_, stride_);
+inline void round_left(const Matrix& left, const Squares& squares) {
+  left.step == 1 ? round_squares<true, false>(left, squares) : round_squares<false, true>(left, squares);
+}
+
+inline void round_right(const Matrix& right, const Squares& squares) {
+  const Matrix view = right.transposed();
+  right.step == 1 ? round_squares<false, false>(view, squares) : round_squares<true, true>(view, squares);
+}
+
+[[gnu::flatten]] inline void widen_right(const Squares& rounded, float factor, const Matrix& right) {
+  const Squares squares = rounded;
+  const Matrix target = right;
+  for (int64_t term = 0; term < target.rows; term += block_side) {
+    const int64_t terms = smaller(block_side, target.rows - term);
+    each_vector(target.columns, [&](int64_t column, auto count) {
+      const float* square = squares.from(column, term).data + column % block_side * side;
+      float* entries = target.row(term) + column;
+      for (int64_t row = 0; row < terms; row += 2, square += side, entries += 2 * target.stride) {
+        const auto pairs = Integers(load(square));
+        store(entries, Vector(_mm512_slli_epi32(__m512i(pairs), 16)) * factor, count);
+        if (row + 1 < terms) store(entries + target.stride, Vector(pairs & ~0xFFFF) * factor, count);
+      }
+    });
   }
+}
 
- private:
-  const float* data_;
-  int64_t stride_, step_ = 1;
-  alignas(64) float copy_[block_side * deepest_paired_product];
-};
-
-/// Fetches as much as the vector tiles would during the terms of one square.
+/// For each block of terms: `step` of the listed lines, or as much of the stream as the vector tiles would take.
 [[gnu::always_inline]] inline void fetch_ahead(Lookahead& ahead) {
-  constexpr int64_t tile_terms = block_side * block_side * side / (tile_rows * panel_width);
   if (ahead.line != nullptr) {
-    for (int64_t count = smaller(tile_terms / 4, ahead.lines_end - ahead.line); count > 0; --count)
-      fetch(*ahead.line++);
+    for (int64_t count = smaller(ahead.step, ahead.lines_end - ahead.line); count > 0; --count) fetch(*ahead.line++);
     return;
   }
+  constexpr int64_t tile_terms = block_side * block_side * side / (tile_rows * panel_width);
   const int64_t bytes = tile_terms / 2 * ahead.step, line = (bytes < 0 ? -4 : 4) * cache_line;
   for (int64_t index = 1; index <= (bytes < 0 ? -bytes : bytes) / (4 * cache_line); ++index) {
     fetch(ahead.address + index * line);
@@ -93,17 +125,14 @@ class LeftSquares {
   fetch(ahead.address += bytes);
 }
 
-/// The block of the output from `row` and `column` on, which is `Tall` if it has more than one square's rows.
-/// `right` has 32 columns that may be read. Every entry is summed in the same order whatever its block.
+/// The block of the output from `column` on, which is `Tall` if it has more than one square's rows. Every entry is
+/// summed in the same order whatever its block.
 template <bool Tall>
-[[gnu::flatten]] void multiply_block(const Product& product, int64_t row, int64_t column, const LeftSquares& left,
-                                     const float* right, int64_t right_stride) {
-  const auto block_of = [&](const Matrix& matrix) {
-    return matrix.row_range(row, smaller(block_side, product.output.rows - row))
-        .column_range(column, smaller(block_side, product.output.columns - column));
-  };
-  const Matrix output = block_of(product.output), addend = block_of(product.addend);
-  const bool is_whole = output.rows % side == 0 && output.columns == block_side;
+[[gnu::always_inline]] inline void multiply_block(const StripProduct& product, int64_t column, Lookahead& ahead) {
+  const int64_t columns = smaller(block_side, product.output.columns - column);
+  const Matrix output = product.output.column_range(column, columns);
+  const Matrix addend = product.addend.column_range(column, columns);
+  const bool is_whole = output.rows % side == 0 && columns == block_side;
   alignas(64) static constexpr float zeros[block_side] = {};
   alignas(64) float staged[block_side * block_side];
 
@@ -112,9 +141,9 @@ template <bool Tall>
   if (is_whole && addend.data != nullptr && product.bias == nullptr) {
     first = addend.data;
     first_stride = addend.stride;
-  } else if (!is_whole || addend.data != nullptr) {
+  } else if (columns < block_side || addend.data != nullptr) {
     for (int64_t index = 0; index < output.rows; ++index) {
-      each_vector(output.columns, [&](int64_t offset, auto count) {
+      each_vector(columns, [&](int64_t offset, auto count) {
         const Vector added = addend.data != nullptr ? load(addend.row(index) + offset, count) : Vector{};
         store(staged + index * block_side + offset, load(first + offset, count) + added);
       });
@@ -122,65 +151,54 @@ template <bool Tall>
     first = staged;
     first_stride = block_side;
   }
-  load_square<0>(first, first_stride);
-  load_square<1>(first + side, first_stride);
-  if (Tall) load_square<2>(first + side * first_stride, first_stride);
-  if (Tall) load_square<3>(first + side * first_stride + side, first_stride);
+  if (first == zeros) {
+    asm volatile("tilezero %tmm0; tilezero %tmm1; tilezero %tmm2; tilezero %tmm3");
+  } else {
+    load_square<0>(first, first_stride);
+    load_square<1>(first + side, first_stride);
+    if (Tall) load_square<2>(first + side * first_stride, first_stride);
+    if (Tall) load_square<3>(first + side * first_stride + side, first_stride);
+  }
 
-  const int64_t depth = product.left.columns;
-  for (int64_t term = 0; term < depth; term += side) {
-    const float* terms = right + smaller(term, depth - side) * right_stride;
-    left.load_terms<0>(term);
-    load_square<6>(terms, right_stride);
+  const float *left = product.left.data, *right = product.right.from(column, 0).data;
+  for (int64_t term = 0; term < product.terms; term += block_side, left += block_size, right += block_size) {
+    load_square<4>(left);
+    stream_square<6>(right);
     add_product_of_squares<0>();
-    load_square<7>(terms + side, right_stride);
+    stream_square<7>(right + square_size);
     add_product_of_squares<1>();
     if (Tall) {
-      left.load_terms<1>(term);
+      load_square<5>(left + square_size);
       add_product_of_squares<2>();
       add_product_of_squares<3>();
     }
-    if (product.lookahead != nullptr) fetch_ahead(*product.lookahead);
+    if (ahead.step != 0) fetch_ahead(ahead);
   }
 
-  const Matrix sums = is_whole ? output : Matrix{staged, output.rows, output.columns, block_side};
+  const Matrix sums = is_whole ? output : Matrix{staged, output.rows, columns, block_side};
   store_square<0>(sums.data, sums.stride);
   store_square<1>(sums.data + side, sums.stride);
   if (Tall) store_square<2>(sums.row(side), sums.stride);
   if (Tall) store_square<3>(sums.row(side) + side, sums.stride);
   for (int64_t index = 0; !is_whole && index < output.rows; ++index) {
-    each_vector(output.columns, [&](int64_t offset, auto count) {
+    each_vector(columns, [&](int64_t offset, auto count) {
       store(output.row(index) + offset, load(sums.row(index) + offset), count);
     });
   }
 }
 
-inline void multiply_with_amx(const Product& product) {
-  const int64_t depth = product.left.columns, rows = product.output.rows, columns = product.output.columns;
-  if (!product.paired || depth < side) return multiply_either(product);
+[[gnu::flatten]] inline void multiply_squares(const StripProduct& strip) {
   configure_squares();
-  const Panels& panels = product.right;
-  const auto right_at = [&](int64_t column) {
-    return panels.data + column / panel_width * panels.panel_stride + column % panel_width;
-  };
-  // The columns that fill no block are copied, so that nothing is read beyond them.
-  const int64_t whole_columns = columns / block_side * block_side;
-  alignas(64) float last_columns[deepest_paired_product * block_side];
-  for (int64_t term = 0; term < depth && whole_columns < columns; ++term) {
-    each_vector(columns - whole_columns, [&](int64_t offset, auto count) {
-      store(last_columns + term * block_side + offset,
-            load(right_at(whole_columns) + term * panels.stride + offset, count));
-    });
+  const StripProduct product = strip;
+  Lookahead ahead = product.lookahead != nullptr ? *product.lookahead : Lookahead{};
+  for (int64_t column = 0; column < product.output.columns; column += block_side) {
+    product.output.rows > side ? multiply_block<true>(product, column, ahead)
+                               : multiply_block<false>(product, column, ahead);
   }
-  for (int64_t row = 0; row < rows; row += block_side) {
-    const LeftSquares left(product.left.row_range(row, smaller(block_side, rows - row)));
-    const auto block = rows - row > side ? multiply_block<true> : multiply_block<false>;
-    for (int64_t column = 0; column < whole_columns; column += block_side) {
-      block(product, row, column, left, right_at(column), panels.stride);
-    }
-    if (whole_columns < columns) block(product, row, whole_columns, left, last_columns, block_side);
-  }
+  if (product.lookahead != nullptr) *product.lookahead = ahead;
 }
+
+constexpr SquareKernels square_kernels = {round_left, round_right, widen_right, multiply_squares};
 #endif
 
 }  // namespace

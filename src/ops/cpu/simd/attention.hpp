@@ -8,6 +8,9 @@
 namespace abrupt::ops::cpu {
 namespace {
 
+/// The pattern of a longer sequence would outweigh all else that the backward pass keeps.
+constexpr int64_t longest_kept_pattern = 128;
+
 inline int64_t pattern_stride(int64_t positions) { return smaller(round_up(positions, lanes), panel_width); }
 
 /// The floats of the panels before the query `first`. A causal panel ends at its own last query.
@@ -18,14 +21,16 @@ inline int64_t panels_before(int64_t positions, int64_t first, bool causal) {
 inline int64_t last_panel(int64_t positions) { return (positions - 1) / panel_width * panel_width; }
 
 inline int64_t pattern_size(int64_t positions, bool causal) {
+  if (positions > longest_kept_pattern) return 0;
   return panels_before(positions, last_panel(positions), causal) + positions * pattern_stride(positions);
 }
 
 /// The pattern of the panel of queries that starts at `first`: [the keys that they see, query].
-inline Matrix pattern_panel(float* pattern, int64_t positions, int64_t first, bool causal) {
-  const int64_t queries = smaller(panel_width, positions - first);
-  return {pattern + panels_before(positions, first, causal), causal ? first + queries : positions, queries,
-          pattern_stride(positions)};
+inline Matrix pattern_panel(const Head& head, bool causal, float* pattern, float* scratch, int64_t first) {
+  const int64_t positions = head.query.rows, queries = smaller(panel_width, positions - first);
+  return {positions > longest_kept_pattern ? scratch + (positions + head.query.columns) * panel_width
+                                           : pattern + panels_before(positions, first, causal),
+          causal ? first + queries : positions, queries, pattern_stride(positions)};
 }
 
 /// output[key, query] = keys[key] · queries[query], and zero up to the end of the last vector.
@@ -43,6 +48,16 @@ inline void hide_future(const Matrix scores, int64_t first_query) {
       float* entries = scores.row(key) + query;
       const auto earlier = lane_indices() < static_cast<int>(key - first_query - query);
       store(entries, earlier ? splat(-__builtin_inff()) : load(entries));
+    }
+  }
+}
+
+inline void hide_past(const Matrix scores, int64_t first_query, int64_t window) {
+  for (int64_t key = 0; key + window < scores.rows; ++key) {
+    for (int64_t query = 0; query < scores.columns; query += lanes) {
+      float* entries = scores.row(key) + query;
+      const auto later = lane_indices() >= static_cast<int>(key + window - first_query - query);
+      store(entries, later ? splat(-__builtin_inff()) : load(entries));
     }
   }
 }
@@ -87,24 +102,30 @@ inline void hide_future(const Matrix scores, int64_t first_query) {
   }
 }
 
-inline void attend(const Head& head, bool causal, float* pattern, float* scratch) {
+inline void compute_pattern(const Head& head, Sight sight, int64_t first, const Matrix& panel, float* scratch) {
+  dot_products(head.key.row_range(0, panel.rows), head.query.row_range(first, panel.columns), panel, scratch);
+  if (sight.causal) hide_future(panel, first);
+  if (sight.causal && sight.window > 0) hide_past(panel, first, sight.window);
+  softmax(panel, score_scale(head));
+}
+
+inline void attend(const Head& head, Sight sight, float* pattern, float* scratch) {
   const int64_t positions = head.query.rows;
   for (int64_t first = 0; first < positions; first += panel_width) {
-    const Matrix panel = pattern_panel(pattern, positions, first, causal);
-    dot_products(head.key.row_range(0, panel.rows), head.query.row_range(first, panel.columns), panel, scratch);
-    if (causal) hide_future(panel, first);
-    softmax(panel, score_scale(head));
+    const Matrix panel = pattern_panel(head, sight.causal, pattern, scratch, first);
+    compute_pattern(head, sight, first, panel, scratch);
     multiply({head.mixed.row_range(first, panel.columns), panel.transposed(), as_panels(head.value)});
   }
 }
 
-inline void attend_backward(const Head& head, bool causal, bool sharing, float* pattern, const Head& gradient,
+inline void attend_backward(const Head& head, Sight sight, bool sharing, float* pattern, const Head& gradient,
                             float* scratch) {
   const int64_t positions = head.query.rows;
   // The last queries see every key, so they go first and write the gradients that the others add to.
   const int64_t last = last_panel(positions);
   for (int64_t first = last; first >= 0; first -= panel_width) {
-    const Matrix panel = pattern_panel(pattern, positions, first, causal);
+    const Matrix panel = pattern_panel(head, sight.causal, pattern, scratch, first);
+    if (positions > longest_kept_pattern) compute_pattern(head, sight, first, panel, scratch);
     const auto queries = [&](const Matrix& matrix) { return matrix.row_range(first, panel.columns); };
     const auto keys = [&](const Matrix& matrix) { return matrix.row_range(0, panel.rows); };
     const auto so_far = [&](const Matrix& matrix) { return first == last && !sharing ? Matrix{} : matrix; };
@@ -119,7 +140,7 @@ inline void attend_backward(const Head& head, bool causal, bool sharing, float* 
 }
 
 [[gnu::flatten]] inline void rotate(const Turns& turns, float direction, const Matrix& head) {
-  const int64_t half = head.columns / 2;
+  const int64_t half = turns.cosines.columns;
   for (int64_t position = 0; position < head.rows; ++position) {
     float *low = head.row(position), *high = low + half;
     const float *cosines = turns.cosines.row(position), *sines = turns.sines.row(position);

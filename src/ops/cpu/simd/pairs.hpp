@@ -17,6 +17,12 @@ inline Vector to_bf16(Vector first, Vector second) {
   return pairs;
 }
 
+/// The same lane of each in one float.
+inline Vector to_interleaved_bf16(Vector first, Vector second) {
+  const auto order = __m512i(lane_indices() | (lane_indices() + lanes) << 16);
+  return Vector(_mm512_permutexvar_epi16(order, __m512i(to_bf16(first, second))));
+}
+
 [[gnu::flatten]] inline void pair_columns(const Matrix& input, const Matrix& output) {
   const Matrix source = input, target = output;
   for (int64_t row = 0; row < source.rows; ++row) {
@@ -34,12 +40,10 @@ inline Vector to_bf16(Vector first, Vector second) {
 
 [[gnu::flatten]] inline void pair_rows(const Matrix& input, const Matrix& output) {
   const Matrix source = input, target = output;
-  const auto interleaved = __m512i(lane_indices() | (lane_indices() + lanes) << 16);
   for (int64_t row = 0; row < source.rows; row += 2) {
     each_vector(source.columns, [&](int64_t column, auto count) {
       const Vector second = row + 1 < source.rows ? load(source.row(row + 1) + column, count) : Vector{};
-      const Vector both = to_bf16(load(source.row(row) + column, count), second);
-      store(target.row(row / 2) + column, Vector(_mm512_permutexvar_epi16(interleaved, __m512i(both))), count);
+      store(target.row(row / 2) + column, to_interleaved_bf16(load(source.row(row) + column, count), second), count);
     });
   }
 }

@@ -24,6 +24,23 @@ inline Panels as_panels(const Matrix& matrix) { return {matrix.data, matrix.stri
   }
 }
 
+/// The same without the zeros.
+[[gnu::flatten]] inline void transpose_matrix(const Matrix& input, const Matrix& output) {
+  const Matrix source = input, target = output;
+  each_vector(source.rows, [&](int64_t first, auto rows) {
+    each_vector(source.columns, [&](int64_t column, auto count) {
+      Vector square[lanes];
+      unrolled<lanes>([&](int row) {
+        square[row] = first + row < source.rows ? load(source.row(first + row) + column, count) : Vector{};
+      });
+      transpose(square);
+      unrolled<lanes>([&](int row) {
+        if (column + row < source.columns) store(target.row(column + row) + first, square[row], rows);
+      });
+    });
+  });
+}
+
 inline Panels pack(const Matrix& matrix, float* panels) {
   const Matrix source = matrix;
   if (source.step == 1) {

@@ -20,6 +20,7 @@ constexpr KernelTable ABRUPT_TABLE = {
     .multiply = multiply_either,
     .pair_columns = pair_columns,
     .pair_rows = pair_rows,
+    .copy_transposed = transpose_matrix,
     .add = add,
     .add_rows = add_rows,
     .activate = activate,
@@ -37,6 +38,8 @@ constexpr KernelTable ABRUPT_TABLE = {
     .exponentiate = exponentiate,
     .scale = scale,
     .to_unit_rms = to_unit_rms,
+    .columns_to_unit_rms = columns_to_unit_rms,
+    .sum_squares = sum_squares,
     .adam = adam,
 };
 
@@ -44,7 +47,7 @@ constexpr KernelTable ABRUPT_TABLE = {
 constexpr KernelTable amx_kernels = [] {
   KernelTable table = avx512_kernels;
   table.name = "amx";
-  table.multiply = multiply_with_amx;
+  table.squares = &square_kernels;
   return table;
 }();
 #endif

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "ops/cpu/kernels.hpp"
-#include "ops/cpu/simd/vector.hpp"
+#include "ops/cpu/simd/sums.hpp"
 
 // What update rules do entry by entry.
 
@@ -33,6 +33,35 @@ inline void to_unit_rms(const Matrix& input, const Matrix& output) {
       store(output.row(row) + column, load(values + column, count) * bound * factor, count);
     });
   }
+}
+
+[[gnu::flatten]] inline void columns_to_unit_rms(const Matrix& values, float* factors) {
+  const Matrix matrix = values;
+  each_vector(matrix.columns, [&](int64_t column, auto count) { store(factors + column, Vector{}, count); });
+  for (int64_t first = 0; first < matrix.rows; first += lanes) {  // few rows at a time, as memory has them
+    add_terms(smaller(lanes, matrix.rows - first), matrix.columns, factors,
+              [&](int64_t row, int64_t column, auto count) {
+                const Vector entries = load(matrix.row(first + row) + column, count);
+                return entries * entries;
+              });
+  }
+  each_vector(matrix.columns, [&](int64_t column, auto count) {
+    const Vector mean = load(factors + column, count) / static_cast<float>(matrix.rows);
+    store(factors + column, 1 / sqrt(max(splat(__FLT_MIN__), mean)), count);
+  });
+  for (int64_t row = 0; row < matrix.rows; ++row) {
+    each_vector(matrix.columns, [&](int64_t column, auto count) {
+      store(matrix.row(row) + column, load(matrix.row(row) + column, count) * load(factors + column, count), count);
+    });
+  }
+}
+
+inline float sum_squares(int64_t size, const float* values) {
+  Vector sum = {};
+  each_vector(size, [&](int64_t index, auto count) {
+    sum = fma(load(values + index, count), load(values + index, count), sum);
+  });
+  return sum_lanes(sum)[0];
 }
 
 inline void adam(const AdamRates& step_rates, int64_t size, float* weight, const float* gradient, float* mean,

@@ -1,0 +1,86 @@
+#include <algorithm>
+
+#include "ops/cpu/bf16.hpp"
+#include "ops/cpu/chunk.hpp"
+#include "ops/cpu/instruction_sets.hpp"
+
+// Where the arrays of a chunk lie.
+
+namespace abrupt::ops::cpu {
+namespace {
+
+Head place_heads(Arena& arena, int64_t rows, const Block& block) {
+  return {arena.matrix(rows, block.query_width()), arena.matrix(rows, block.key_width()),
+          arena.matrix(rows, block.key_width()), arena.matrix(rows, block.query_width())};
+}
+
+Gated place_hidden(Arena& arena, int64_t rows, const Block& block) {
+  if (block.on_amx()) return {};
+  return {arena.matrix(rows, block.mlp_width()),
+          block.form.gated_mlp ? arena.matrix(rows, block.mlp_width()) : Matrix{}};
+}
+
+/// These are never multiplied, so their blocks lie in the order in which they are made.
+std::array<Squares, 2> place_rounded_hidden(Arena& arena, int64_t rows, const Block& block) {
+  const auto place = [&](bool is_there) {
+    const Squares by_row = place_squares(arena, is_there ? rows : 0, block.mlp_width());
+    return Squares{by_row.data, by_row.step, by_row.stride};
+  };
+  return {place(block.on_amx()), place(block.on_amx() && block.form.gated_mlp)};
+}
+
+Saved::AtNorm place_norm(Arena& arena, int64_t rows, int64_t width, int64_t norms = 1) {
+  return {arena.matrix(rows, width), reinterpret_cast<RowScale*>(arena.floats(2 * rows * norms))};
+}
+
+std::array<Saved::AtNorm, 2> place_head_norms(Arena& arena, int64_t rows, const Block& block) {
+  if (block.form.query_key_norm == QueryKeyNorm::none) return {};
+  return {place_norm(arena, rows, block.query_width(), block.form.heads),
+          place_norm(arena, rows, block.key_width(), block.form.heads)};
+}
+
+/// Enough for the pairs of two activations, or of one and a map's weights.
+int64_t pairs_size(const Block& block, int64_t rows) {
+  const int64_t widest = std::max({block.width(), block.query_width(), block.mlp_width()});
+  const int64_t activation = paired_size(rows, widest);
+  return activation + std::max({activation, paired_size(widest, block.width()), paired_size(block.width(), widest)});
+}
+
+Scratch::Rounded place_rounded(Arena& arena, int64_t rows, const Block& block, bool backward) {
+  Scratch::Rounded rounded{};
+  rounded.activated = (backward ? place_right : place_left)(arena, rows, block.mlp_width());
+  for (int map = 0; backward && map < (block.form.gated_mlp ? 2 : 1); ++map) {
+    rounded.gradients[map] = place_left(arena, rows, block.mlp_width());
+    rounded.transposed[map] = place_left(arena, block.mlp_width(), rows);
+  }
+  return rounded;
+}
+
+}  // namespace
+
+bool Block::on_amx() const { return bf16 && kernels().squares != nullptr; }
+
+Saved::Saved(Arena& arena, const Block& block, int64_t rows)
+    : head_norms(place_head_norms(arena, rows, block)),
+      heads(place_heads(arena, rows, block)),
+      patterns(arena.floats(rows / block.positions * block.form.heads *
+                            kernels().pattern_size(block.positions, block.form.causal))),
+      first_norm(place_norm(arena, rows, block.width())),
+      middle(arena.matrix(rows, block.width())),
+      hidden(place_hidden(arena, rows, block)),
+      rounded_hidden(place_rounded_hidden(arena, rows, block)),
+      second_norm(place_norm(arena, rows, block.width())) {}
+
+Scratch::Scratch(Arena& arena, const Block& block, int64_t rows, ThreadGroup threads, bool backward)
+    : attention(arena.matrix(threads.size, (2 * block.positions + block.head_width()) * kernels().panel_width)),
+      pairs(arena.floats(block.bf16 ? pairs_size(block, rows) : 0)),
+      activated(arena.matrix(block.on_amx() ? 0 : rows, block.mlp_width())),
+      rounded(place_rounded(arena, block.on_amx() ? rows : 0, block, backward)) {
+  if (!backward) return;
+  hidden_gradient = place_hidden(arena, rows, block);
+  middle_gradient = arena.matrix(rows, block.width());
+  norm_gradient = arena.matrix(rows, block.width());
+  head_gradients = place_heads(arena, rows, block);
+}
+
+}  // namespace abrupt::ops::cpu
