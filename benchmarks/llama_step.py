@@ -1,4 +1,4 @@
-"""Times a training step of LLaMA 60M with Adam in abrupt and in PyTorch at its best, and with SWAN and Muon, as a table."""
+"""Times a training step of LLaMA 60M with Adam in abrupt and in PyTorch at its best, and with SWAN and Muon."""
 
 import random
 import sys

@@ -33,6 +33,8 @@ void print_summary(const AnalyzeSummary& summary, const std::filesystem::path& r
 
 Status run(const Analyze& arguments, const Context& context) {
   const Run stored(arguments.run, context.registry, warn);
+  const auto other =
+      arguments.other.empty() ? std::nullopt : std::optional(Run(arguments.other, context.registry, warn));
   const StopSignals signals;
   ProgressBar bar;
   const auto show = [&](int64_t done, int64_t total, const std::string& name, int64_t step) {
@@ -40,7 +42,7 @@ Status run(const Analyze& arguments, const Context& context) {
   };
   const auto summary = analyze(stored,
                                {arguments.names, arguments.all_steps ? stored.checkpoints() : arguments.steps,
-                                arguments.split, arguments.overrides},
+                                arguments.split, arguments.overrides, other},
                                {.on_progress = show, .on_warning = warn, .should_stop = StopSignals::received});
   if (const int64_t done = summary.computed + summary.reused; done > 0 && !summary.interrupted)
     bar.show(done, done, "done");

@@ -42,6 +42,7 @@ class CommandLine {
     app_.footer("Exit status: 0, 2 for bad input, 1 for a failure, 130 after an interrupt.");
     add_training();
     add_sweep();
+    add_forecast();
     add_forks();
     add_checkpoint_tools();
     add_hugging_face();
@@ -145,7 +146,20 @@ class CommandLine {
     add_count(sub, "--jobs", sweep.jobs, "How many runs to train at once (default: one a core, or one a GPU)");
     add_count(sub, "--together", sweep.together, "How many runs each job trains as batched products, to fill a GPU");
     add_count(sub, "--index", sweep.index, "Train only the run that --dry-run lists under this number");
+    sub.add_flag("--censor", sweep.censor, "Stop each run that is forecast not to drop within its steps");
     sub.add_flag("--dry-run", sweep.dry_run, "Check and list the runs, and write nothing");
+  }
+
+  void add_forecast() {
+    auto [sub, forecast] = add<ForecastDrop>("forecast", "Say when a run will drop, from its past",
+                                             "runs/quick --step 400 --study runs/seeds");
+    add_run(sub, forecast.run);
+    add_count(sub, "--step", forecast.step, "The last step that it may know of (default: the last checkpoint)");
+    sub.add_option("--study", forecast.study, "A sweep of other seeds to learn from")->type_name("STUDY");
+    sub.add_option("--metric", forecast.metrics, "Use only this column of the rows. May be repeated")
+        ->type_name("NAME")
+        ->allow_extra_args(false);
+    sub.add_flag("--no-look-ahead", forecast.no_look_ahead, "Do not train on for a tenth of the steps so far");
   }
 
   void add_forks() {
@@ -219,9 +233,9 @@ class CommandLine {
       auto [sub, analyze] = add<Analyze>("analyze", "Look inside a run's checkpoints, and redraw its report",
                                          "runs/quick ablation probes --steps all");
       add_run(sub, analyze.run);
-      sub.add_option(
-          "NAME", analyze.names,
-          "Of " + listing(keys_of(analysis::known(context_.registry))) + " (default: all that fit the task)");
+      sub.add_option("NAME", analyze.names,
+                     "Of " + listing(keys_of(analysis::known(context_.registry))) +
+                         " (default: all that fit the task, but for the slow ones)");
       const auto read_steps = [&arguments = analyze](const std::string& text) {
         arguments.all_steps = text == "all";
         if (arguments.all_steps) return;
@@ -232,6 +246,9 @@ class CommandLine {
                                            "The checkpoints (default: before and after the main drop, and the last)")
           ->type_name("all|N,...");
       sub.add_option("--split", analyze.split, "The split to measure on (default: held_out)")->type_name("NAME");
+      sub.add_option("--with", analyze.other,
+                     "The run that connectivity compares with (default: this one's last checkpoint)")
+          ->type_name("RUN");
       add_overrides(sub, analyze.overrides, measuring_keys);
     }
     {

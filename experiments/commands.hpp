@@ -96,6 +96,7 @@ struct Analyze {
   std::vector<int64_t> steps;
   std::string split = "held_out";
   Overrides overrides;
+  std::string other;
 };
 Status run(const Analyze& arguments, const Context& context);
 
@@ -122,9 +123,19 @@ struct TrainSweep {
   std::optional<int64_t> jobs;
   std::optional<int64_t> index;
   std::optional<int64_t> together;
+  bool censor = false;
   bool dry_run = false;
 };
 Status run(const TrainSweep& arguments, const Context& context);
+
+struct ForecastDrop {
+  std::string run;
+  std::optional<int64_t> step;
+  std::string study;
+  std::vector<std::string> metrics;
+  bool no_look_ahead = false;
+};
+Status run(const ForecastDrop& arguments, const Context& context);
 
 struct Bench {
   std::string config;

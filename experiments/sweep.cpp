@@ -67,8 +67,9 @@ Status run(const TrainSweep& arguments, const Context& context) {
     const double under_way = std::reduce(progress.running.begin(), progress.running.end());
     if (speaks) bar.show(progress.ended, progress.total, progress_note(progress), under_way);
   };
-  const SweepOptions options = {arguments.jobs, arguments.index,       show,
-                                warn,           StopSignals::received, arguments.together.value_or(1)};
+  const SweepOptions options = {
+      arguments.jobs,  arguments.index, show, warn, StopSignals::received, arguments.together.value_or(1),
+      arguments.censor};
   Study study = naming(arguments.file, [&] { return sweep(wanted, folder, options); });
   bar.close();
   if (!study.summary.is_null()) {

@@ -14,6 +14,8 @@
 #include "abrupt/report/report.hpp"
 #include "abrupt/run/evaluate_checkpoint.hpp"
 #include "abrupt/run/run.hpp"
+#include "abrupt/solvers/landscape.hpp"
+#include "abrupt/study/forecast.hpp"
 #include "abrupt/study/fork.hpp"
 #include "abrupt/study/sweep.hpp"
 #include "abrupt/tasks/evaluate.hpp"

@@ -8,7 +8,8 @@ from abrupt._command import cli
 from abrupt._curves import Curve, find_drops, read_logs, report_logs
 from abrupt._errors import AbruptWarning, Diverged, Error, InputError
 from abrupt._hugging_face import export_hugging_face, import_hugging_face
-from abrupt._measuring import analyze, evaluate, report
+from abrupt._landscape import calibrate_sgld, curvature, gradient_noise, learning_coefficient
+from abrupt._measuring import analyze, evaluate, forecast, report
 from abrupt._model import HookName, Model
 from abrupt._page import Page
 from abrupt._recorder import Recorder
@@ -35,12 +36,17 @@ __all__ = [
     "__version__",
     "analyze",
     "bench",
+    "calibrate_sgld",
     "cli",
+    "curvature",
     "evaluate",
     "export_hugging_face",
     "find_drops",
+    "forecast",
     "fork",
+    "gradient_noise",
     "import_hugging_face",
+    "learning_coefficient",
     "load_config",
     "optim",
     "read_logs",

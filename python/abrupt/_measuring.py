@@ -37,17 +37,34 @@ def analyze(
     steps: Literal["all"] | Iterable[int] = (),
     split: str = "held_out",
     overrides: Overrides | None = None,
+    other: PathLike | None = None,
     progress: bool = True,
 ) -> dict[str, list[Row]]:
-    """Runs analyses, by default all that fit, on both sides of the drop. Returns each one's whole table by its name."""
+    """Runs analyses, by default all quick ones that fit, on both sides of the drop. Returns each one's whole table.
+
+    `other` is the run that `connectivity` compares with.
+    """
     if isinstance(steps, str) and steps != "all":
         raise InputError(f'steps is "{steps}", but must be "all" or a list of checkpoints')
     chosen = Run(run).checkpoints if isinstance(steps, str) else list(steps)
     with long_call("analyze", progress) as bar:
-        tables = _core.analyze(run, listed(names), chosen, split, changes(overrides), bar)
+        tables = _core.analyze(run, listed(names), chosen, split, changes(overrides), other, bar)
         bar.finish()
     Run(run).report()
     return {name: read_table(file) for name, file in tables.items()}
+
+
+def forecast(
+    run: PathLike,
+    step: int | None = None,
+    *,
+    study: PathLike | None = None,
+    look_ahead: bool = True,
+    metrics: str | Iterable[str] = (),
+) -> Row:
+    """The `step` of the run's drop, with `low` and `high` of an 80% interval, from its past and a study of other seeds."""
+    with long_call():
+        return _core.forecast(run, step, study, look_ahead, listed(metrics))
 
 
 def report(*paths: PathLike, out: PathLike | None = None) -> Page:

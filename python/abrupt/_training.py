@@ -81,12 +81,14 @@ def sweep(
     jobs: int | None = None,
     index: int | None = None,
     together: int = 1,
+    censor: bool = False,
     progress: bool = True,
 ) -> Study:
     """Trains each case at each point of the grid with each seed, in `jobs` processes, or goes on with that.
 
     `base` is a config, `{"run": run, "step": step}` for forks, or a whole sweep, as a dict or a file. With an `index`
     it trains that one run, for job arrays. Each process trains `together` runs at a time as batched products.
+    With `censor`, a run is stopped once it is forecast not to drop within its steps.
     """
     found = find_config(base)
     file = found if isinstance(found, str) else None
@@ -104,7 +106,7 @@ def sweep(
     _tasks.forget_instances()
     _workers.prepare()
     with long_call("sweep", progress) as bar:
-        _core.sweep(file, parts, changes(overrides), out, jobs, index, together, bar)
+        _core.sweep(file, parts, changes(overrides), out, jobs, index, together, censor, bar)
     study = Study(out)
     study.report()
     if crashed := [row for row in study.runs if "error" in row and index in (None, row["index"])]:

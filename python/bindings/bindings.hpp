@@ -45,6 +45,7 @@ void bind_training(py::module_& module);
 void bind_runs(py::module_& module);
 void bind_logs(py::module_& module);
 void bind_model(py::module_& module);
+void bind_landscape(py::module_& module);
 void bind_own_loop(py::module_& module);
 
 }  // namespace abrupt::python

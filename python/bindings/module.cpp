@@ -45,6 +45,7 @@ PYBIND11_MODULE(_core, module) {
   bind_logs(module);
   bind_training(module);
   bind_own_loop(module);
+  bind_landscape(module);
 }
 
 }  // namespace abrupt::python

@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "abrupt/analysis/analyze.hpp"
+#include "abrupt/study/forecast.hpp"
 #include "abrupt/study/fork.hpp"
 #include "abrupt/study/sweep.hpp"
 #include "abrupt/train/import.hpp"
@@ -96,12 +97,20 @@ Json bench_config(const Json& config, const Overrides& overrides, int64_t steps)
 
 std::map<std::string, Path> analyze_run(const Path& run, const std::vector<std::string>& names,
                                         const std::vector<int64_t>& steps, const std::string& split,
-                                        const Overrides& overrides, py::handle progress) {
+                                        const Overrides& overrides, const std::optional<Path>& other,
+                                        py::handle progress) {
   Follower follower(progress);
   const auto show = [&](int64_t done, int64_t total, const std::string& name, int64_t step) {
     follower.show(static_cast<double>(done), total, {{"analysis", name}, {"checkpoint", step}});
   };
-  return analyze(open_run(run), {names, steps, split, overrides}, {show, warn, follower.should_stop()}).tables;
+  const AnalyzeOptions options = {names, steps, split, overrides,
+                                  other ? std::optional(open_run(*other)) : std::nullopt};
+  return analyze(open_run(run), options, {show, warn, follower.should_stop()}).tables;
+}
+
+Json forecast_run(const Path& run, std::optional<int64_t> step, const std::optional<Path>& study, bool looks_ahead,
+                  const std::vector<std::string>& metrics) {
+  return to_json(forecast(open_run(run), {step, study, looks_ahead, metrics}, warn));
 }
 
 /// What `parts` has of a sweep's keys takes the place of the file's.
@@ -118,12 +127,13 @@ Sweep sweep_from(const std::optional<Path>& file, const Json& parts, const Overr
 }
 
 void train_sweep(const std::optional<Path>& file, const Json& parts, const Overrides& overrides, const Path& out,
-                 std::optional<int64_t> jobs, std::optional<int64_t> index, int64_t together, py::handle progress) {
+                 std::optional<int64_t> jobs, std::optional<int64_t> index, int64_t together, bool censor,
+                 py::handle progress) {
   Follower follower(progress);
   const auto show = [&](const SweepProgress& now) {
     follower.show(std::reduce(now.running.begin(), now.running.end(), static_cast<double>(now.ended)), now.total, {});
   };
-  sweep(sweep_from(file, parts, overrides), out, {jobs, index, show, warn, follower.should_stop(), together});
+  sweep(sweep_from(file, parts, overrides), out, {jobs, index, show, warn, follower.should_stop(), together, censor});
 }
 
 }  // namespace
@@ -140,6 +150,7 @@ void bind_training(py::module_& module) {
   module.def("import_hugging_face", import_run, WithoutGil());
   module.def("bench", bench_config, WithoutGil());
   module.def("analyze", analyze_run, WithoutGil());
+  module.def("forecast", forecast_run, WithoutGil());
   module.def("sweep", train_sweep, WithoutGil());
   module.def(
       "serve_sweep_workers", [](const std::vector<std::string>& command) { serve_sweep_workers(registry(), command); },

@@ -40,7 +40,9 @@ Analyses choose_analyses(const Subject& subject, const Task* task, const std::ve
     const auto& analysis = known.at(name);
     const std::string to_task = task != nullptr && analysis.objection ? analysis.objection(*task) : "";
     const std::string objection = to_task.empty() && analysis.run_objection ? analysis.run_objection(subject) : to_task;
-    if (objection.empty()) {
+    if (objection.empty() && analysis.on_request && names.empty()) {
+      left_out[name] = "it takes long, so it runs only when it is named";
+    } else if (objection.empty()) {
       chosen[name] = analysis;
     } else if (names.empty()) {
       left_out[name] = objection;
@@ -96,12 +98,13 @@ struct Job {
   Analysis analysis;
   analysis::StoredTable table;
   Json final_step;  ///< a column of its rows, or none
-  Measure measure{};
+  MeasureAtStep measure{};
 
   Table rows(const Subject& subject, const Model& model, int64_t step) {
-    if (!measure) measure = analysis.prepare(subject);
+    if (!measure && analysis.prepare_with_steps) measure = analysis.prepare_with_steps(subject);
+    if (!measure) measure = [plain = analysis.prepare(subject)](const Model& given, int64_t) { return plain(given); };
     Table labelled;
-    for (const auto& measurement : measure(model)) {
+    for (const auto& measurement : measure(model, step)) {
       Json& row = labelled.emplace_back(Json{{"step", step}, {"split", subject.split}});
       row.update(final_step);
       row.update(measurement);
@@ -126,6 +129,11 @@ std::vector<Job> plan_jobs(const Analyses& analyses, const Subject& subject, int
     Json settings = {{"options", analysis.options}};
     settings.update(shared_settings);
     if (analysis.uses_final_model) settings["final_model"] = {final_step, final_weights};
+    if (analysis.uses_all_checkpoints) settings["checkpoints"] = subject.run.checkpoints();
+    if (const std::optional<Run>& other = subject.other; other && analysis.uses_other_run) {
+      const Model last = other->model_at(other->last_checkpoint(), subject.final_model.compute());
+      settings["other"] = {other->name(), other->checkpoints(), checksum(last)};
+    }
     analysis::store_figures(folder, name, analysis.figures);
     jobs.push_back({name, analysis, {folder, name, settings}, column});
   }
@@ -134,9 +142,15 @@ std::vector<Job> plan_jobs(const Analyses& analyses, const Subject& subject, int
 
 void work_through(const std::vector<int64_t>& steps, std::vector<Job>& jobs, const Subject& subject,
                   const AnalyzeMonitor& monitor, AnalyzeSummary& summary) {
-  const int64_t total = std::ssize(steps) * std::ssize(jobs);
-  int64_t done = 0;
-  for (const int64_t step : steps) {
+  std::map<int64_t, std::vector<Job*>> due;
+  int64_t total = 0, done = 0;
+  for (Job& job : jobs) {
+    for (const int64_t step : job.analysis.uses_all_checkpoints ? subject.run.checkpoints() : steps) {
+      due[step].push_back(&job);
+      ++total;
+    }
+  }
+  for (const auto& [step, of_step] : due) {
     std::optional<Model> model;
     try {
       model = run_folder::is_recorded(subject.run.folder()) ? analysis::recorded_model(subject.run, step)
@@ -144,11 +158,12 @@ void work_through(const std::vector<int64_t>& steps, std::vector<Job>& jobs, con
     } catch (const Error& error) {
       if (steps.size() == 1) throw;
       monitor.on_warning(detail::concat("step ", step, " is passed over: ", error.what()));
-      done += std::ssize(jobs);
+      done += std::ssize(of_step);
       continue;
     }
     const auto weights = checksum(*model);
-    for (auto& job : jobs) {
+    for (Job* next : of_step) {
+      Job& job = *next;
       summary.interrupted = monitor.should_stop();
       if (summary.interrupted) return;
       monitor.on_progress(done++, total, job.name, step);
@@ -208,11 +223,14 @@ AnalyzeSummary analyze(const Run& run, const AnalyzeOptions& options, const Anal
   const ComputeScope threads(measuring_threads(experiment));
   const int64_t final_step = run.last_checkpoint();
   const Compute compute = measuring_compute(run, experiment, options.overrides, follower.on_warning);
-  const Subject subject{run, options.split, run.model_at(final_step, compute), options.overrides};
+  const Subject subject{run, options.split, run.model_at(final_step, compute), options.overrides, options.other};
 
   AnalyzeSummary summary;
   const auto analyses = choose_analyses(subject, task.get(), options.names, summary.left_out);
   const auto steps = choose_steps(run, options.steps, final_step, follower.on_warning);
+  if (options.other && std::ranges::none_of(analyses, [](const auto& entry) { return entry.second.uses_other_run; })) {
+    throw InputError("a run to compare with was given, but no analysis that compares two, such as connectivity");
+  }
   if (!experiment.train.interventions.empty()) {
     follower.on_warning("the run was trained under train.interventions, but analyses measure its weights without them");
   }

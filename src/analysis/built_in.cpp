@@ -15,19 +15,31 @@ std::map<std::string, Analysis> known(const Registry& registry) {
   add(#name, name##_analysis())
   ABRUPT_ADD(ablation);
   ABRUPT_ADD(attention);
+  ABRUPT_ADD(attribution);
   ABRUPT_ADD(baseline);
+  ABRUPT_ADD(connectivity);
   ABRUPT_ADD(copying);
+  ABRUPT_ADD(curvature);
   ABRUPT_ADD(embeddings);
   ABRUPT_ADD(floors);
   ABRUPT_ADD(generalization);
   ABRUPT_ADD(geometry);
+  ABRUPT_ADD(gradient_noise);
+  ABRUPT_ADD(learning_coefficient);
+  ABRUPT_ADD(logit_lens);
   ABRUPT_ADD(patching);
   ABRUPT_ADD(probes);
+  ABRUPT_ADD(signatures);
+  ABRUPT_ADD(trajectories);
   ABRUPT_ADD(transplant);
 #undef ABRUPT_ADD
   return all;
 }
 
 std::shared_ptr<const Task> task_of(const Subject& subject) { return make_task(subject.experiment()); }
+
+std::string lacks_states(const Subject& subject) {
+  return subject.final_model.architecture().state_points().empty() ? "it needs a model with hook points" : "";
+}
 
 }  // namespace abrupt::analysis

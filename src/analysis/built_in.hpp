@@ -16,6 +16,9 @@ std::map<std::string, Analysis> known(const Registry& registry);
 
 std::shared_ptr<const Task> task_of(const Subject& subject);
 
+/// The objection to a model that shows no hidden states.
+std::string lacks_states(const Subject& subject);
+
 /// The measure that calls `function` with the model and these arguments.
 template <class Function, class... Arguments>
 Measure with(Function function, const Arguments&... arguments) {

@@ -57,8 +57,8 @@ void add_like_loss(Json& row, const std::string& name, const at::Tensor& values,
 }
 
 at::Tensor add_metrics(Json& row, const Model& model, const Batch& batch, const Interventions& interventions,
-                       const LayerCache* cache) {
-  const Answers answers = answer(model, batch, to_hooks(interventions, model, batch.inputs()), cache);
+                       const CachedState& start) {
+  const Answers answers = answer(model, batch, to_hooks(interventions, model, batch.inputs()), start);
   for (const auto& [name, values, weights, by_group] : scores_of(answers, batch)) {
     if (by_group) {
       add_weighted(row, name, values, weights, batch);

@@ -26,7 +26,7 @@ void add_like_loss(Json& row, const std::string& name, const at::Tensor& values,
 
 /// Adds what `evaluate` gives, with standard errors, and returns the loss of each target.
 at::Tensor add_metrics(Json& row, const Model& model, const Batch& batch, const Interventions& interventions = {},
-                       const LayerCache* cache = nullptr);
+                       const CachedState& start = {});
 
 /// A vector or a matrix as JSON arrays. NaN is null.
 Json rounded(const at::Tensor& values, int64_t decimals);

@@ -39,10 +39,18 @@ Json patch_row(const Patch& patch, const Batch& donor, const Batch& counterfactu
 
 }  // namespace
 
-Table patch_into(const Model& model, const Batch& donor, const Batch& counterfactual) {
+void require_same_shape(const Batch& donor, const Batch& counterfactual) {
   if (counterfactual.targets.sizes() != donor.targets.sizes()) {
     throw Error("the task's counterfactual must have the batch's shape, ", donor.targets.sizes());
   }
+}
+
+std::string lacks_patch_points(const Subject& subject) {
+  return subject.final_model.architecture().patch_points().empty() ? "it needs a model with hook points" : "";
+}
+
+Table patch_into(const Model& model, const Batch& donor, const Batch& counterfactual) {
+  require_same_shape(donor, counterfactual);
   const auto points = model.architecture().patch_points();
   std::vector<Patch> patches = {{{{"scope", "none"}, {"layer", nullptr}, {"hook", nullptr}}, {}}};
   for (size_t layer = 0; layer < points.size(); ++layer) {
@@ -73,10 +81,7 @@ Analysis patching_analysis() {
     const Batch batch = subject.data();
     return with(patch_into, batch, task_of(subject)->counterfactual(batch));
   };
-  const auto objection = [](const Subject& subject) {
-    return subject.final_model.architecture().patch_points().empty() ? "it needs a model with hook points" : "";
-  };
-  return {.prepare = prepare, .run_objection = objection};
+  return {.prepare = prepare, .run_objection = lacks_patch_points};
 }
 
 }  // namespace abrupt::analysis

@@ -62,6 +62,12 @@ void read_train(Fields& fields, TrainOptions& train) {
   fields.read("recompute", train.recompute);
   read_cadence(fields, "eval_every", train.eval_every);
   fields.read("eval_size", train.eval_size, between(1, 1e9));
+  fields.read("measure", train.measure);
+  for (const std::string& name : train.measure) {
+    const std::vector<std::string> names = {"signatures", "weight_norm", "gradient_noise", "curvature"};
+    if (std::ranges::count(names, name) == 0)
+      fields.refuse("measure", "but may hold only " + listing(names) + "; did you mean " + nearest(name, names) + "?");
+  }
   read_cadence(fields, "checkpoint_every", train.checkpoint_every);
   fields.choose("keep_optimizer", train.keep_optimizer, {"all", "last"});
   fields.nest("schedule", [&](Fields& schedule) { read_schedule(schedule, train.schedule); });
@@ -94,7 +100,7 @@ void read_drops(Fields& fields, Experiment& experiment, const Task& task) {
   for (Watch watch : experiment.drops.value_or(task.info().drops)) {
     // Any task has these two, also one whose data is gone.
     if (watch.metric != "loss" && watch.metric != "train_loss" && experiment.registry.callbacks.empty() &&
-        experiment.registry.prepared_callbacks.empty()) {
+        experiment.registry.prepared_callbacks.empty() && experiment.train.measure.empty()) {
       const std::vector<std::string> metrics = metric_names(task);
       if (std::ranges::find(metrics, watch.metric) == metrics.end()) {
         throw KeyError("drops", "drops[", list.size(), "].metric is \"", watch.metric, "\", but must be one of ",

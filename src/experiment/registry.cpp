@@ -14,6 +14,10 @@ Registry::Registry() : rules(built_in_rules()) {
   ABRUPT_ADD(histogram);
   ABRUPT_ADD(moving_window_sum);
   ABRUPT_ADD(text);
+  ABRUPT_ADD(markov_chain);
+  ABRUPT_ADD(modular_addition);
+  ABRUPT_ADD(sparse_parity);
+  ABRUPT_ADD(linear_regression);
 #undef ABRUPT_ADD
 }
 

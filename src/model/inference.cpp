@@ -5,6 +5,7 @@
 
 #include <algorithm>
 
+#include "core/names.hpp"
 #include "model/layout.hpp"
 #include "model/slices.hpp"
 
@@ -25,6 +26,12 @@ void place(const at::Tensor& slice, at::Tensor& whole, int64_t first, int64_t ro
 
 int64_t longest_sequence(const Model& model) {
   return model.is_transformer() ? model.options().positions.value_or(0) : model.dimensions().positions;
+}
+
+std::vector<std::string> pattern_points(const Model& model) {
+  std::vector<std::string> points = model.architecture().hook_points();
+  std::erase_if(points, [](const std::string& point) { return !fits("blocks.*.attn.hook_pattern", point); });
+  return points;
 }
 
 int64_t slice_size(const Model& model, int64_t length) {

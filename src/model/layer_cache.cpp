@@ -9,22 +9,31 @@
 
 namespace abrupt {
 
-LayerCache::LayerCache(const Model& model, const Inputs& inputs, int64_t layer) : model_(model), layer_(layer) {
+LayerCache::LayerCache(const Model& model, const Inputs& inputs) {
   constexpr int64_t most_floats = 1 << 28;
-  if (layer == 0 || !model.is_transformer() || inputs.size() * inputs.length() * model.options().width > most_floats)
-    return;
-  states_ = record(model, inputs, {block_prefix(layer) + "hook_resid_pre"}).begin()->second;
+  if (!model.is_transformer()) return;
+  const int64_t layers = model.options().layers;
+  const int64_t room = most_floats / (inputs.size() * inputs.length() * model.options().width);
+  const int64_t spacing = (layers + room) / (room + 1);
+  std::vector<std::string> points;
+  for (int64_t layer = spacing; layer < layers; layer += spacing)
+    points.push_back(block_prefix(layer) + "hook_resid_pre");
+  if (points.empty()) return;
+  const Activations states = record(model, inputs, points);
+  for (int64_t index = 1; index <= std::ssize(points); ++index) {
+    by_layer_[index * spacing] = {index * spacing, states.at(points[index - 1])};
+  }
 }
 
-at::Tensor LayerCache::predict(const Inputs& slice, int64_t first, const Hooks& hooks) const {
-  if (!states_.defined()) return abrupt::predict(model_, slice, hooks);
+at::Tensor CachedState::predict(const Model& model, const Inputs& slice, int64_t first, const Hooks& hooks) const {
+  if (!states.defined()) return abrupt::predict(model, slice, hooks);
   const at::NoGradGuard no_gradients;
-  const Inputs sent = slice.map([&](const at::Tensor& tensor) { return send(tensor, model_.compute().device); });
-  Weights weights = model_.weights();
-  for (const auto& [name, buffer] : model_.architecture().buffers()) weights[name] = buffer.to(model_.compute().device);
-  return static_cast<const TransformerArchitecture&>(model_.architecture())
-      .forward_from(layer_, states_.narrow(0, first, slice.size()), weights, sent.attention_mask,
-                    ActiveHooks(model_, hooks, sent), model_.compute());
+  const Inputs sent = slice.map([&](const at::Tensor& tensor) { return send(tensor, model.compute().device); });
+  Weights weights = model.weights();
+  for (const auto& [name, buffer] : model.architecture().buffers()) weights[name] = buffer.to(model.compute().device);
+  return static_cast<const TransformerArchitecture&>(model.architecture())
+      .forward_from(layer, states.narrow(0, first, slice.size()), weights, sent.attention_mask,
+                    ActiveHooks(model, hooks, sent), model.compute());
 }
 
 }  // namespace abrupt

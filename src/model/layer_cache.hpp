@@ -1,24 +1,30 @@
 #pragma once
 
-#include <vector>
+#include <map>
 
 #include "abrupt/model/model.hpp"
 
 namespace abrupt {
 
-/// What one block of a model reads for some inputs, so that passes whose hooks lie in or after it can start there.
-class LayerCache {
- public:
-  /// Caches nothing of a model that is not the built-in transformer, or whose states would pass 1 GB.
-  LayerCache(const Model& model, const Inputs& inputs, int64_t layer);
+/// What a block reads for some inputs, so that a pass that changes nothing below it can start there.
+struct CachedState {
+  int64_t layer = 0;
+  at::Tensor states{};  ///< if undefined, a pass starts from the inputs
 
   /// What `predict` gives for `slice`, which is the inputs' sequences from `first` on.
-  at::Tensor predict(const Inputs& slice, int64_t first, const Hooks& hooks) const;
+  at::Tensor predict(const Model& model, const Inputs& slice, int64_t first, const Hooks& hooks) const;
+};
+
+/// The states of a built-in transformer's blocks, or of evenly spaced ones where all would pass 1 GB.
+class LayerCache {
+ public:
+  LayerCache(const Model& model, const Inputs& inputs);
+
+  /// The last state at or below `layer`.
+  const CachedState& below(int64_t layer) const { return std::prev(by_layer_.upper_bound(layer))->second; }
 
  private:
-  Model model_;
-  int64_t layer_;
-  at::Tensor states_;
+  std::map<int64_t, CachedState> by_layer_ = {{0, {}}};
 };
 
 }  // namespace abrupt

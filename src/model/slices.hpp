@@ -17,4 +17,7 @@ std::vector<Inputs> slices(const Model& model, const Inputs& inputs);
 
 int64_t longest_sequence(const Model& model);
 
+/// The hook points of the attention patterns, one a block. A model may have none.
+std::vector<std::string> pattern_points(const Model& model);
+
 }  // namespace abrupt

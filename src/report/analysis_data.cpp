@@ -19,9 +19,13 @@ namespace abrupt {
 namespace {
 
 /// The built-in analyses that have a section in `page/analyses.js`.
-constexpr std::array<std::string_view, 10> built_in_sections = {"copying",        "ablation", "attention",  "patching",
-                                                                "transplant",     "probes",   "embeddings", "baseline",
-                                                                "generalization", "geometry"};
+constexpr std::array<std::string_view, 18> built_in_sections = {
+    "signatures",   "curvature",      "learning_coefficient",
+    "trajectories", "gradient_noise", "connectivity",
+    "logit_lens",   "attribution",    "copying",
+    "ablation",     "attention",      "patching",
+    "transplant",   "probes",         "embeddings",
+    "baseline",     "generalization", "geometry"};
 
 constexpr size_t all_tables_bytes = 13'000'000;  // with plotly.js and the curves, under 20 MB
 constexpr size_t plain_table_bytes = 200'000;
@@ -69,7 +73,10 @@ Json packed(const Json& pattern) {
 }
 
 void shrink_built_in_row(Json& row) {
-  row.erase("interventions");
+  for (const char* list :
+       {"interventions", "density", "traces", "losses", "example", "position", "drop_step", "clusters"}) {
+    row.erase(list);
+  }
   if (row.contains("pattern")) row["pattern"] = packed(row["pattern"]);
   round_to_four_digits(row);
 }

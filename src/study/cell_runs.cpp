@@ -8,7 +8,9 @@
 #include "run/layout.hpp"
 #include "run/machine.hpp"
 #include "run/summary.hpp"
+#include "study/censor.hpp"
 #include "study/fork_plan.hpp"
+#include "study/trial_status.hpp"
 #include "train/cohort.hpp"
 #include "train/memory.hpp"
 
@@ -45,7 +47,14 @@ class CellRuns {
     return run_folder::holds_run(parent_folder()) ? check_forks() : check_orphans();
   }
 
-  Run train(uint64_t seed, const Monitor& monitor) const {
+  TrialStatus train(uint64_t seed, const Monitor& monitor) const {
+    Censor censor(study_, run_name(cell_, seed), registry_);
+    const RunStatus status = trained(seed, request_.value("censor", false) ? censor.around(monitor) : monitor).status();
+    return censor.record(status) ? TrialStatus::censored : static_cast<TrialStatus>(status);
+  }
+
+ private:
+  Run trained(uint64_t seed, const Monitor& monitor) const {
     if (!request_.contains("parent")) {
       Experiment seeded = experiment();
       seeded.seed = seed;
@@ -55,7 +64,6 @@ class CellRuns {
     return fork_or_resume(parent(), step(), overrides(seed), folder(seed), monitor);
   }
 
- private:
   fs::path folder(uint64_t seed) const { return study_ / run_name(cell_, seed); }
   std::vector<uint64_t> seeds_or(uint64_t own) const { return cell_.seeds.empty() ? std::vector{own} : cell_.seeds; }
 
@@ -163,9 +171,9 @@ Json check_request(const Grid& grid, const Cell& cell, const fs::path& study) {
 }
 
 Json train_request(const Grid& grid, const Cell& cell, uint64_t seed, const fs::path& study,
-                   const std::optional<std::string>& gpu) {
+                   const std::optional<std::string>& gpu, bool censor) {
   Json request = check_request(grid, {cell.case_name, cell.values, {seed}}, study);
-  request["train"] = seed;
+  request.update({{"train", seed}, {"censor", censor}});
   if (gpu) request["gpu"] = *gpu;
   return request;
 }
@@ -177,7 +185,7 @@ Json answer_request(const Json& request, const Registry& registry, const Monitor
   if (first.contains("gpu")) setenv("CUDA_VISIBLE_DEVICES", first["gpu"].get<std::string>().c_str(), 1);
   const auto answer = [&](const Json& one) {
     const CellRuns runs(one, registry);
-    return one.contains("train") ? Json(runs.train(one["train"], monitor).status()) : runs.check();
+    return one.contains("train") ? Json(runs.train(one["train"], monitor)) : runs.check();
   };
   if (!request.contains("together")) return answer(request);
 

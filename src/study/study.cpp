@@ -70,7 +70,8 @@ Json survival_of(const Rows& settled, const std::string& key, const std::string&
       continue;
     }
     // A diverged run will never drop. Censored where it diverged, it would count as likely to as those that went on.
-    waits.push_back({status_in(*row) == TrialStatus::diverged ? horizon : last_seen(row), true});
+    // The same goes for one that was stopped because it was not going to drop in time.
+    waits.push_back({status_in(*row) == TrialStatus::finished ? last_seen(row) : horizon, true});
     censored.push_back(waits.back().time);
   }
   const Survival survival = kaplan_meier(waits);

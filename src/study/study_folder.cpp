@@ -107,6 +107,8 @@ std::vector<Cell> read_cells(const fs::path& study) {
 
 fs::path crash_note(const fs::path& study, const std::string& run) { return study / (run + ".crashed"); }
 
+fs::path censor_note(const fs::path& study, const std::string& run) { return study / (run + ".censored"); }
+
 TrialStatus status_of(const fs::path& study, const std::string& run) {
   TrialStatus status = TrialStatus::waiting;
   try {
@@ -114,6 +116,7 @@ TrialStatus status_of(const fs::path& study, const std::string& run) {
   } catch (const InputError&) {
     status = TrialStatus::damaged;
   }
+  if (status == TrialStatus::interrupted && exists(censor_note(study, run))) return TrialStatus::censored;
   return !is_settled(status) && exists(crash_note(study, run)) ? TrialStatus::crashed : status;
 }
 

@@ -27,7 +27,10 @@ std::vector<Cell> read_cells(const std::filesystem::path& study);
 /// The file that says why a run crashed, until it is tried again.
 std::filesystem::path crash_note(const std::filesystem::path& study, const std::string& run);
 
-/// The run's own status, or `waiting` or `crashed`.
+/// The file with the forecast for which a run was stopped.
+std::filesystem::path censor_note(const std::filesystem::path& study, const std::string& run);
+
+/// The run's own status, or `waiting`, `crashed` or `censored`.
 TrialStatus status_of(const std::filesystem::path& study, const std::string& run);
 
 /// Locks on the runs of a study, which hold across machines and die with their process. They are bytes of one file.

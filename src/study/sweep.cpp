@@ -83,7 +83,8 @@ Study sweep(const Sweep& sweep, const fs::path& folder, const SweepOptions& opti
   const int64_t jobs = options.jobs.value_or(default_jobs(plan->resources, rank, available_cores()));
   const auto request = [&](const Trial& trial, int64_t job) {
     return train_request(grid, cells[trial.cell], trial.seed, folder,
-                         gpu_of_job(job, jobs, plan->resources, rank, std::getenv("CUDA_VISIBLE_DEVICES")));
+                         gpu_of_job(job, jobs, plan->resources, rank, std::getenv("CUDA_VISIBLE_DEVICES")),
+                         options.censor);
   };
   const bool is_first = rank.global == 0 || options.index;
   const std::vector<const Trial*> trained =

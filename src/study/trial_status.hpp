@@ -5,7 +5,7 @@
 namespace abrupt {
 
 /// How a run of a study stands: the first four are those of `RunStatus`, in its order.
-enum class TrialStatus { running, finished, interrupted, diverged, waiting, crashed, damaged };
+enum class TrialStatus { running, finished, interrupted, diverged, waiting, crashed, damaged, censored };
 
 NLOHMANN_JSON_SERIALIZE_ENUM(TrialStatus, {{TrialStatus::running, "running"},
                                            {TrialStatus::finished, "finished"},
@@ -13,11 +13,12 @@ NLOHMANN_JSON_SERIALIZE_ENUM(TrialStatus, {{TrialStatus::running, "running"},
                                            {TrialStatus::diverged, "diverged"},
                                            {TrialStatus::waiting, "waiting"},
                                            {TrialStatus::crashed, "crashed"},
-                                           {TrialStatus::damaged, "damaged"}})
+                                           {TrialStatus::damaged, "damaged"},
+                                           {TrialStatus::censored, "censored"}})
 
 /// Whether a run with this status needs no more training.
 inline bool is_settled(TrialStatus status) {
-  return status == TrialStatus::finished || status == TrialStatus::diverged;
+  return status == TrialStatus::finished || status == TrialStatus::diverged || status == TrialStatus::censored;
 }
 
 }  // namespace abrupt

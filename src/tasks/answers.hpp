@@ -17,8 +17,8 @@ struct Answers {
   at::Tensor decoded{};  ///< if the batch has a prompt: the predictions when it is fed its own answers after that
 };
 
-/// Goes slice by slice, so that all the logits are never held at once. A `cache` is of this batch.
-Answers answer(const Model& model, const Batch& batch, const Hooks& hooks, const LayerCache* cache = nullptr);
+/// Goes slice by slice, so that all the logits are never held at once. `start` is of this batch.
+Answers answer(const Model& model, const Batch& batch, const Hooks& hooks, const CachedState& start = {});
 
 /// The parts of a metric: [batch, position or 1] values, and how much each counts, on the CPU.
 struct Scores {

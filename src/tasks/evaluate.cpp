@@ -77,12 +77,11 @@ Json score(const at::Tensor& outputs, const Batch& batch) {
   return summarize({target_losses(outputs, batch), predictions(outputs, batch.loss)}, batch);
 }
 
-Answers answer(const Model& model, const Batch& batch, const Hooks& hooks, const LayerCache* cache) {
+Answers answer(const Model& model, const Batch& batch, const Hooks& hooks, const CachedState& start) {
   std::vector<at::Tensor> losses, answers;
   int64_t first = 0;
   for (const Batch& slice : batch_slices(model, batch)) {
-    const at::Tensor outputs =
-        cache != nullptr ? cache->predict(slice.inputs(), first, hooks) : predict(model, slice.inputs(), hooks);
+    const at::Tensor outputs = start.predict(model, slice.inputs(), first, hooks);
     first += outputs.size(0);
     losses.push_back(target_losses(outputs, slice, model.compute().kernels));
     answers.push_back(predictions(outputs, batch.loss));

@@ -59,6 +59,12 @@ class Histogram : public Task {
     return layout_.batch(integers, counts, {{"new", is_new}, {"repeated", ~is_new}});
   }
 
+  Relations relations(const Batch& batch) const override {
+    Relations relations = Task::relations(batch);
+    relations.ideal.emplace_back("like_source");
+    return relations;
+  }
+
  private:
   Prompted layout_ = {.length = 32, .separator = 0};
   int64_t alphabet_ = 16;

@@ -54,7 +54,8 @@ Relations MatrixCompletion::relations(const Batch& batch) const {
       .kinds = {{"itself", query == key},
                 {"same_row", (query.floor_divide(columns) == key.floor_divide(columns)) & (query != key)},
                 {"same_column", (query % columns == key % columns) & (query != key)}},
-      .columns = columns};
+      .columns = columns,
+      .ideal = {"same_row", "same_column"}};
   add_groups(relations, batch);
   return relations;
 }

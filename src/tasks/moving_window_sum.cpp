@@ -46,6 +46,12 @@ class MovingWindowSum : public Task {
     return layout_.batch(integers, sums % modulus_, {{"first", first}, {"rest", ~first}});
   }
 
+  Relations relations(const Batch& batch) const override {
+    Relations relations = Task::relations(batch);
+    if (window_ > 1) relations.ideal.emplace_back("before_source");
+    return relations;
+  }
+
  private:
   /// No term is 0, so the residue 0 has a probability of its own, and the others share the rest.
   Level guessing_sum_of(int64_t terms) const {

@@ -60,7 +60,13 @@ Relations sequence_relations(const Batch& batch) {
                           {"before_source", source - 1 == key},
                           {"separator", (key == question) & (query - key > 1)},  // else it is itself or the previous
                           {"like_source", same_token & (key < question) & (key != source)}});
+  relations.ideal = {"source"};
   return relations;
+}
+
+Relation induction_relation(const at::Tensor& tokens) {
+  const at::Tensor key = at::arange(tokens.size(1)).view({1, 1, -1});
+  return {"induction", (tokens.unsqueeze(2) == tokens.roll(1, 1).unsqueeze(1)) & (key > 0) & (key <= key.mT())};
 }
 
 void add_groups(Relations& relations, const Batch& batch) {

@@ -14,6 +14,7 @@
 #include "core/ranks.hpp"
 #include "experiment/parts.hpp"
 #include "run/machine.hpp"
+#include "signals/logged.hpp"
 #include "train/cohort.hpp"
 #include "train/passes.hpp"
 
@@ -212,6 +213,7 @@ Json Trainer::evaluate() {
   row["train_loss"] =
       counters_.loss_count > 0 ? Json(counters_.loss_sum / static_cast<double>(counters_.loss_count)) : Json();
   row["learning_rate"] = optimizer_.learning_rate() * rate_factor(train.schedule, counters_.step, train.steps);
+  signals::add_measurements(row, model_, experiment_, task_, evaluated_.front().second);
   for (const Callback& callback : experiment_.registry.callbacks) callback(model_, row);
   return row;
 }

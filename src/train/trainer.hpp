@@ -90,7 +90,7 @@ class Trainer {
   int64_t copy_number_ = -1;  // under which the other ranks were last given a copy of it
   RuleStarts starts_;
   ComputeScope threads_;
-  std::unique_ptr<Task> task_;
+  std::shared_ptr<const Task> task_;
   Optimizer optimizer_;
   Model model_;
   StepPlan plan_;

@@ -15,12 +15,13 @@
 namespace abrupt {
 
 struct AnalyzeOptions {
-  std::vector<std::string> names{};  ///< empty: all that fit the task
+  std::vector<std::string> names{};  ///< empty: all that fit the task, but for the slow ones
   std::vector<int64_t> steps{};      ///< empty: on the plateau, after the drop, and the last
   std::string split = "held_out";
   /// As `evaluate_checkpoint` takes them. If they change the data or the precision, the tables go to a folder of their
   /// own under `analysis/changed`, and the report does not draw them.
   Overrides overrides{};
+  std::optional<Run> other{};  ///< for the analyses that compare two runs
 };
 
 /// How a program follows `analyze`. Each member may be empty.

@@ -26,12 +26,15 @@ using Callback = std::function<void(const Model& model, Json& row)>;
 /// What an analysis finds in the model of one checkpoint.
 using Measure = std::function<Table(const Model& model)>;
 
+/// The same for a measurement that needs to know the checkpoint's step.
+using MeasureAtStep = std::function<Table(const Model& model, int64_t step)>;
+
 struct Subject;  // in abrupt/run/subject.hpp
 
 /// An analysis that `analyze` can follow through training.
 struct Analysis {
   /// Does the work that is the same for every checkpoint. Called at most once, and only if there is one to measure.
-  std::function<Measure(const Subject& subject)> prepare;
+  std::function<Measure(const Subject& subject)> prepare{};
   /// Says why it does not fit a task, or returns "". Empty: it fits any.
   std::function<std::string(const Task& task)> objection{};
   bool uses_final_model = false;  ///< if so, its rows are computed again once the run has been trained on
@@ -40,6 +43,10 @@ struct Analysis {
   std::function<std::string(const Subject& subject)> run_objection{};
   std::vector<Figure> figures{};  ///< how the report draws its table
   bool on_request = false;        ///< whether `analyze` runs it only when it is named, as it takes long
+  std::function<MeasureAtStep(const Subject& subject)> prepare_with_steps{};  ///< if given, in place of `prepare`
+  /// If so, it covers every checkpoint, and its rows are computed again once the run has others.
+  bool uses_all_checkpoints = false;
+  bool uses_other_run = false;  ///< if so, likewise once the subject's `other` changes
 };
 
 /// What the `type` names of a config mean. Built-in names never hold a dot, so give yours one.

@@ -13,6 +13,7 @@ struct Subject {
   std::string split;
   Model final_model;
   Overrides overrides{};
+  std::optional<Run> other{};  ///< a run to compare with
 
   /// The run's experiment, with the overrides.
   Experiment experiment() const;

@@ -40,6 +40,8 @@ struct SweepOptions {
   std::function<bool()> should_stop{};  ///< asked many times a second; true saves every run and returns
   /// How many runs each job trains together. Those of one shape share batched products, which keeps a GPU busy.
   int64_t together = 1;
+  /// Whether to stop a run once the forecast from its cell's ended runs puts its drop beyond its last step.
+  bool censor = false;
 };
 
 /// Sweeps work in child processes, so that a run that crashes takes no other with it. Call this at the start of `main`,

@@ -12,6 +12,14 @@ const ANALYSES = new Map([
   ["baseline", ["Is it better than nuclear-norm minimisation?", baselineFigures]],
   ["generalization", ["Does it work on other matrices?", generalizationFigures]],
   ["geometry", ["What moves, and when?", geometryFigures]],
+  ["signatures", ["What changes while the loss stands still?"]],
+  ["logit_lens", ["Which layer has the answer?"]],
+  ["attribution", ["Which heads carry the answer?"]],
+  ["curvature", ["How is the loss curved?"]],
+  ["learning_coefficient", ["How much has the model committed to?"]],
+  ["gradient_noise", ["How much of the gradient is noise?"]],
+  ["trajectories", ["Which targets are learned when?"]],
+  ["connectivity", ["Do two models share a basin?"]],
 ]);
 
 /** A prefix keeps the name of a program's own analysis apart from the page's other ids. */

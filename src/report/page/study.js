@@ -109,7 +109,7 @@ function showStudy(study) {
   colourCells(cells);
   const legend = note(
     "Drops: the Kaplan–Meier median, with its 95% interval. A run that ended without a drop is censored there, and " +
-      "one that diverged counts as never dropping. Final values: mean ± standard deviation of the finished runs. " +
+      "one that diverged or was censored counts as never dropping. Final values: mean ± standard deviation of the finished runs. " +
       "Ticked cells are drawn in the next two figures.",
   );
   const summary = element("div", { class: "card" }, statistics, legend);

@@ -1,0 +1,54 @@
+#include "analysis/connectivity.hpp"
+
+#include <ATen/TensorOperators.h>
+
+#include "analysis/columns.hpp"
+#include "analysis/models.hpp"
+#include "tasks/answers.hpp"
+
+namespace abrupt::analysis {
+
+Table connect(const Model& model, const Model& other, const Batch& batch) {
+  constexpr int intervals = 10;
+  require_same_shape(model, other);
+  Batch forced = batch;
+  forced.prompt_length = 0;  // the loss needs no decoding
+  std::vector<at::Tensor> losses;
+  for (int point = 0; point <= intervals; ++point) {
+    Weights weights = model.weights();
+    for (auto& [name, tensor] : weights) {
+      tensor =
+          tensor.detach().lerp(other.parameter(name).value.detach().to(tensor.device()), double(point) / intervals);
+    }
+    losses.push_back(answer(model.with_weights(weights), forced, {}).losses.to(at::kCPU, at::kDouble));
+  }
+  Table table;
+  for (int point = 0; point <= intervals; ++point) {
+    const double share = double(point) / intervals;
+    Json& row = table.emplace_back(Json{{"scope", "path"}, {"share", share}});
+    add_like_loss(row, "loss", losses[point], batch);
+    add_like_loss(row, "excess", losses[point] - losses.front().lerp(losses.back(), share), batch);
+  }
+  const Json highest = std::ranges::max(table, {}, [](const Json& row) { return row["excess"]; });
+  table.push_back({{"scope", "barrier"},
+                   {"share", highest["share"]},
+                   {"barrier", highest["excess"]},
+                   {"barrier_se", highest["excess_se"]}});
+  return table;
+}
+
+Analysis connectivity_analysis() {
+  const auto prepare = [](const Subject& subject) -> MeasureAtStep {
+    return [subject, batch = subject.data()](const Model& model, int64_t step) {
+      const int64_t other_step = subject.other ? subject.other->checkpoint_before(step) : subject.run.last_checkpoint();
+      Table table = connect(
+          model, subject.other ? subject.other->model_at(other_step, model.compute()) : subject.final_model, batch);
+      for (Json& row : table)
+        row.update({{"other", subject.other.value_or(subject.run).name()}, {"other_step", other_step}});
+      return table;
+    };
+  };
+  return {.uses_final_model = true, .on_request = true, .prepare_with_steps = prepare, .uses_other_run = true};
+}
+
+}  // namespace abrupt::analysis

@@ -1,0 +1,43 @@
+#include "signals/signatures.hpp"
+
+#include "analysis/built_in.hpp"
+#include "analysis/columns.hpp"
+#include "signals/objective.hpp"
+
+namespace abrupt::analysis {
+namespace {
+
+Table signature_rows(const Model& model, const std::shared_ptr<const Task>& task, const Batch& batch) {
+  Table table;
+  const auto add = [&](Json row, const signals::Samples& samples, const auto& part) {
+    for (const auto& [name, values] : samples) {
+      if (name.ends_with("_chance") || name.starts_with("target_")) continue;
+      row["measure"] = name;
+      add_mean(row, "value", part(values));
+      const auto chance = samples.find(name == "repetition" ? "target_repetition" : name + "_chance");
+      row["chance"] = chance != samples.end() ? Json(part(chance->second).mean().template item<double>()) : Json();
+      table.push_back(row);
+    }
+  };
+  add({{"scope", "model"}, {"layer", nullptr}, {"head", nullptr}}, signals::plateau_signatures(model, *task, batch),
+      std::identity());
+  const std::vector<signals::Samples> layers = signals::head_scores(model, batch);
+  for (size_t layer = 0; layer < layers.size(); ++layer) {
+    for (int64_t head = 0; head < layers[layer].begin()->second.size(1); ++head) {
+      add({{"scope", "head"}, {"layer", layer}, {"head", head}, {"name", detail::concat("head ", layer, ".", head)}},
+          layers[layer], [&](const at::Tensor& scores) { return scores.select(1, head); });
+    }
+  }
+  return table;
+}
+
+}  // namespace
+
+Analysis signatures_analysis() {
+  const auto prepare = [](const Subject& subject) {
+    return with(signature_rows, task_of(subject), signals::first_examples(subject.data(), 256, 16384));
+  };
+  return {.prepare = prepare, .run_objection = lacks_states};
+}
+
+}  // namespace abrupt::analysis

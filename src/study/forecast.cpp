@@ -1,0 +1,129 @@
+#include "abrupt/study/forecast.hpp"
+
+#include "experiment/parts.hpp"
+#include "run/curves.hpp"
+#include "run/machine.hpp"
+#include "run/recorded.hpp"
+#include "study/precedents.hpp"
+#include "train/segmented_trainer.hpp"
+
+namespace abrupt {
+namespace {
+
+/// In steps of training, each of which costs three forward passes over its batch.
+double cost_of_a_row(const Experiment& experiment) {
+  const TaskInfo info = make_task(experiment)->info();
+  std::vector<std::string> splits = other_evaluated_splits(info);
+  splits.emplace_back("held_out");
+  double examples = 0;
+  for (const std::string& split : splits) {
+    examples += static_cast<double>(std::min(experiment.train.eval_size, info.splits.at(split).value_or(INT64_MAX)));
+  }
+  return examples / 3 / static_cast<double>(experiment.train.batch_size);
+}
+
+/// Trains on from the last checkpoint up to `step`, and adds the rows that it can afford.
+void look_ahead(const Run& run, int64_t step, Table& rows, const Warn& warn) {
+  History history = history_of(run);
+  std::erase_if(history, [&](const Segment& segment) { return segment.from_step > 0 && segment.from_step >= step; });
+  TrainOptions& options = history.back().experiment.train;
+  options.measure.clear();  // which would cost more than the steps
+  options.schedule.steps = options.schedule.steps.value_or(options.steps);
+  options.steps = std::max(options.steps, 2 * step);
+
+  const std::optional<Counters> start = last_resume_point(run, history, step, warn);
+  const DueSteps due(options.eval_every, options);
+  const double row_cost = cost_of_a_row(history.back().experiment), budget = static_cast<double>(step) / 10;
+  int64_t last = 0;
+  double cost = 0;
+  for (int64_t next = (start ? start->step : 0) + 1; ++cost <= budget; ++next) {
+    if (next > step && due.contains(next) && (cost += row_cost) <= budget) last = next;
+  }
+  if (last == 0) return;
+
+  SegmentedTrainer training = SegmentedTrainer::restored(run, history, recorded_device(run, warn), start);
+  try {
+    while (training.step() < last) {
+      training.take_step();
+      if (!training.row_is_due()) continue;
+      if (training.step() > step) rows.push_back(training.trainer().evaluate());
+      training.trainer().restart_train_loss();
+    }
+  } catch (const Divergence& divergence) {
+    if (warn) warn(detail::concat("looking ahead, the run diverges at step ", divergence.step));
+  }
+}
+
+/// With nothing to learn from, the present is taken for a random moment of the plateau.
+Forecast prior_forecast(int64_t step, int64_t horizon) {
+  return {.step = 2 * horizon,
+          .low = horizon + horizon / 9 + 1,
+          .high = 10 * horizon,
+          .made_at = step,
+          .looked_ahead_to = horizon,
+          .method = "prior"};
+}
+
+}  // namespace
+
+Forecast forecast(const Run& run, const ForecastOptions& options, const Warn& warn) {
+  if (run_folder::is_recorded(run.folder()))
+    throw InputError(run.folder(), " is a recorded run, which has no config to find its like by");
+  const int64_t step = options.step ? *options.step : run.last_checkpoint();
+  const Experiment experiment = run.experiment();
+  const std::vector<Watch> watches = read_watches(run.config().at("drops"));
+  if (watches.empty()) throw InputError(run.folder(), " watches no curve: its drops is empty");
+  Table rows = run.metrics();
+  const int64_t reached = rows.empty() ? 0 : rows.back().at("step").get<int64_t>();
+  if (step < 1 || step > reached)
+    throw InputError("step is ", step, ", but must be from 1 to ", reached, ", where the run's rows end");
+  // A row that only marks a stop is left out too, so that a run gives the same forecast whether it was stopped or not.
+  const DueSteps due(experiment.train.eval_every, experiment.train);
+  std::erase_if(
+      rows, [&](const Json& row) { return row.at("step") > step || (row.at("step") == step && !due.contains(step)); });
+  if (rows.empty()) throw InputError(run.folder(), " has no row of metrics up to step ", step);
+  for (const std::string& metric : options.metrics) {
+    if (!rows.back().contains(metric))
+      throw InputError("the run's rows have no ", metric, "; train.measure adds columns to them");
+  }
+
+  const std::vector<EndedRun> precedents =
+      options.study ? read_precedents(*options.study, run) : std::vector<EndedRun>();
+  if (options.study && precedents.size() < least_precedents) {
+    throw InputError(*options.study, " has ", precedents.size(),
+                     " ended runs of this config with other seeds, but a forecast needs ", least_precedents);
+  }
+  if (options.looks_ahead && !main_drop(find_drops(rows, watches), watches)) look_ahead(run, step, rows, warn);
+  const int64_t horizon = std::max(step, rows.back().at("step").get<int64_t>());
+
+  if (const std::optional<Drop> seen = main_drop(find_drops(rows, watches), watches)) {
+    return {.step = seen->step,
+            .low = seen->start,
+            .high = seen->end,
+            .made_at = step,
+            .looked_ahead_to = horizon,
+            .method = "seen"};
+  }
+  if (const std::optional<Forecast> learned = forecast_from(rows, step, precedents, options.metrics)) return *learned;
+  if (warn) {
+    warn(options.study
+             ? detail::concat("fewer than ", least_precedents,
+                              " of the study's runs stayed on their plateau this long, so this is only a prior")
+             : "without a study of other seeds to learn from, this is only a prior");
+  }
+  return prior_forecast(step, horizon);
+}
+
+Json to_json(const Forecast& forecast) {
+  return {{"step", forecast.step},
+          {"low", forecast.low},
+          {"high", forecast.high},
+          {"made_at", forecast.made_at},
+          {"looked_ahead_to", forecast.looked_ahead_to},
+          {"method", forecast.method},
+          {"runs", forecast.runs},
+          {"median_of_others", forecast.median_of_others ? Json(*forecast.median_of_others) : Json()},
+          {"signals", forecast.signals}};
+}
+
+}  // namespace abrupt

@@ -1,0 +1,140 @@
+#include "study/precedents.hpp"
+
+#include <cmath>
+#include <numeric>
+
+#include "abrupt/dynamics/statistics.hpp"
+#include "dynamics/forecast.hpp"
+#include "experiment/parts.hpp"
+#include "run/curves.hpp"
+#include "study/study_folder.hpp"
+
+namespace abrupt {
+namespace {
+
+/// What decides a run's course, but for its seeds.
+Json course_of(const Run& run) {
+  Json config = to_json(run.experiment());
+  for (const char* key : {"seed", "init_seed", "data_seed", "device", "threads", "kernels"}) config.erase(key);
+  Json& train = config["train"];
+  if (train["schedule"]["decay"] != "none" && train["schedule"]["steps"].is_null())
+    train["schedule"]["steps"] = train["steps"];
+  if (train["schedule"]["decay"] == "none") train["schedule"].erase("steps");
+  for (const char* key :
+       {"steps", "eval_every", "checkpoint_every", "keep_optimizer", "measure", "recompute", "micro_batch_size"}) {
+    train.erase(key);
+  }
+  return config;
+}
+
+Json seeds_of(const Run& run) {
+  const Json config = run.config();
+  const auto seed = [&](const char* key) { return config.at(config.at(key).is_null() ? "seed" : key); };
+  return {seed("init_seed"), seed("data_seed")};
+}
+
+/// Its mean over (from, to], or without a point there its last value before.
+double mean_between(const Curve& curve, double from, double to) {
+  const auto place = [&](double step) {
+    return std::ranges::upper_bound(curve.steps, static_cast<int64_t>(step)) - curve.steps.begin();
+  };
+  const int64_t end = place(to), first = std::min(place(from), end - 1);
+  if (end == 0) return NAN;
+  return std::reduce(curve.values.begin() + first, curve.values.begin() + end) / static_cast<double>(end - first);
+}
+
+/// A metric, and the last step at which the forecast's own run has it.
+struct Signal {
+  std::string metric;
+  double until;
+};
+
+constexpr std::array feature_names = {"", " (mean)", " (change)"};
+
+std::vector<double> features_of(const Table& rows, const std::vector<Signal>& signals) {
+  std::vector<double> features;
+  for (const auto& [metric, until] : signals) {
+    const Curve curve = curve_of(rows, metric);
+    const double recent = mean_between(curve, 0.85 * until, until);
+    features.insert(features.end(), {mean_between(curve, 0.95 * until, until), recent,
+                                     recent - mean_between(curve, 0.55 * until, 0.7 * until)});
+  }
+  return features;
+}
+
+std::vector<Signal> signals_in(const Table& rows, const std::vector<std::string>& wanted) {
+  std::map<std::string, double> last_steps;
+  for (const Json& row : rows) {
+    for (const auto& [metric, value] : row.items()) {
+      if (value.is_number() && (wanted.empty() || std::ranges::count(wanted, metric) > 0))
+        last_steps[metric] = row.at("step");
+    }
+  }
+  for (const char* clock : {"step", "seconds", "learning_rate"}) last_steps.erase(clock);
+  std::vector<Signal> signals;
+  signals.reserve(last_steps.size());
+  for (const auto& [metric, until] : last_steps) signals.push_back({metric, until});
+  return signals;
+}
+
+}  // namespace
+
+std::vector<EndedRun> read_precedents(const std::filesystem::path& study, const Run& run) {
+  const Json course = course_of(run), seeds = seeds_of(run);
+  std::map<size_t, bool> is_alike;  // by cell
+  std::vector<EndedRun> precedents;
+  for (const Trial& trial : trials_of(study_folder::read_cells(study))) {
+    if (!is_settled(study_folder::status_of(study, trial.name))) continue;
+    const Run other(study / trial.name, run.registry());
+    if (!is_alike.contains(trial.cell)) is_alike[trial.cell] = course_of(other) == course;
+    if (!is_alike[trial.cell] || seeds_of(other) == seeds) continue;
+    const Table rows = other.metrics();
+    const std::vector<Watch> watches = read_watches(other.config().at("drops"));
+    const std::optional<Drop> drop = main_drop(find_drops(rows, watches), watches);
+    if (!rows.empty())
+      precedents.push_back(
+          {rows, drop ? std::optional(drop->step) : std::nullopt, other.config().at("train").at("steps")});
+  }
+  return precedents;
+}
+
+std::optional<Forecast> forecast_from(const Table& rows, int64_t step, const std::vector<EndedRun>& precedents,
+                                      const std::vector<std::string>& metrics) {
+  const std::vector<Signal> signals = signals_in(rows, metrics);
+  const auto horizon = rows.back().at("step").get<int64_t>();
+  // The outcome is the logarithm of the wait from a little before now, so that waits near 0 do not dominate.
+  const double origin = 0.9 * static_cast<double>(step) - 1;
+  std::vector<Precedent> waiting;
+  std::vector<double> drop_steps;
+  for (const auto& [own_rows, drop_step, steps] : precedents) {
+    if (drop_step.value_or(INT64_MAX) <= step || own_rows.back().at("step") < horizon) continue;
+    // One that never dropped is taken to need as long again.
+    drop_steps.push_back(static_cast<double>(drop_step.value_or(2 * steps)));
+    waiting.push_back({features_of(own_rows, signals), std::log(drop_steps.back() - origin)});
+  }
+  if (waiting.size() < least_precedents) return std::nullopt;
+
+  const Prediction prediction = predict_outcome(waiting, features_of(rows, signals));
+  const auto step_of = [&](double outcome) {
+    return std::max<int64_t>(std::llround(origin + std::exp(outcome)), step + 1);
+  };
+  Forecast forecast = {.step = step_of(prediction.median),
+                       .low = step_of(prediction.low),
+                       .high = step_of(prediction.high),
+                       .made_at = step,
+                       .looked_ahead_to = std::max(horizon, step),
+                       .runs = std::ssize(waiting),
+                       .method = "regression",
+                       .median_of_others = std::llround(spread_of(drop_steps).median)};
+  std::multimap<double, std::string, std::greater<>> by_weight;
+  for (size_t i = 0; i < prediction.weights.size(); ++i) {
+    by_weight.emplace(std::abs(prediction.weights[i]),
+                      signals[i / feature_names.size()].metric + feature_names.at(i % feature_names.size()));
+  }
+  for (const auto& [weight, name] : by_weight) {
+    if (weight > 0 && forecast.signals.size() < 3) forecast.signals.push_back(name);
+  }
+  return forecast;
+}
+
+}  // namespace abrupt

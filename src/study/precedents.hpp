@@ -1,0 +1,28 @@
+#pragma once
+
+#include <filesystem>
+#include <vector>
+
+#include "abrupt/study/forecast.hpp"
+
+namespace abrupt {
+
+/// A run of a study that has ended.
+struct EndedRun {
+  Table rows;
+  std::optional<int64_t> drop_step;
+  int64_t steps;  ///< that its config allows it
+};
+
+/// The study's ended runs that differ from `run` only in their seeds and in what they record, and share no seed's
+/// first weights and batches with it.
+std::vector<EndedRun> read_precedents(const std::filesystem::path& study, const Run& run);
+
+/// The fewest that a forecast learns from.
+constexpr size_t least_precedents = 5;
+
+/// From `rows`, which may reach beyond `step` by looking ahead. Empty if too few precedents had yet to drop at `step`.
+std::optional<Forecast> forecast_from(const Table& rows, int64_t step, const std::vector<EndedRun>& precedents,
+                                      const std::vector<std::string>& metrics = {});
+
+}  // namespace abrupt

@@ -1,0 +1,68 @@
+"""The forecast as a command, and sweeps that stop runs by it."""
+
+import json
+import shutil
+
+import pytest
+from conftest import ROOT
+
+CONFIG = ROOT / "configs/cpu/sparse_parity.json"
+QUICK = [
+    "--set=train.steps=600",
+    "--set=task.bits=14",
+    "--set=train.batch_size=32",
+    "--set=train.eval_size=32",
+    "--set=train.eval_every=5",
+]
+STEP = 100
+
+
+@pytest.fixture(scope="module")
+def study(abrupt, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("forecast") / "study"
+    abrupt("sweep", CONFIG, "--out", folder, "--seeds", "0-11", "--jobs", 1, *QUICK)
+    return folder
+
+
+def test_it_is_the_same_for_a_run_that_was_stopped_and_a_study_without_it(abrupt, study, tmp_path):
+    whole = abrupt.json("forecast", study / "seed=0", "--step", STEP, "--study", study)
+    assert STEP < whole["low"] < whole["step"] < whole["high"]
+    assert STEP < whole["looked_ahead_to"] <= 1.1 * STEP
+    abrupt("train", CONFIG, "--out", tmp_path / "run", *QUICK, f"--set=train.steps={STEP}", "--set=threads=1")
+    shutil.copytree(study, tmp_path / "others", ignore=shutil.ignore_patterns("seed=0", "checkpoints"))
+    before = sorted((tmp_path / "run").rglob("*"))
+    assert abrupt.json("forecast", tmp_path / "run", "--study", tmp_path / "others") == whole
+    assert sorted((tmp_path / "run").rglob("*")) == before
+
+
+def test_it_says_when_it_has_seen_the_drop_or_has_nothing_to_learn_from(abrupt, study):
+    run = next(row for row in map(json.loads, (study / "runs.jsonl").read_text().splitlines()) if row["drop_step"])
+    seen = abrupt.json("forecast", study / run["run"])
+    assert (seen["method"], seen["step"]) == ("seen", run["drop_step"])
+    assert "only a prior" in abrupt("forecast", study / "seed=0", "--step", STEP).stderr
+
+
+def test_it_refuses_what_it_cannot_use(abrupt, study, tiny_run):
+    assert "0 ended runs of this config" in abrupt("forecast", tiny_run, "--study", study, status=2).stderr
+    assert "from 1 to 20" in abrupt("forecast", tiny_run, "--step", 21, status=2).stderr
+    assert "train.measure" in abrupt("forecast", tiny_run, "--metric", "weight_norm", status=2).stderr
+
+
+def test_a_sweep_censors_the_runs_that_look_like_those_that_never_dropped(abrupt, study, tmp_path):
+    """Of the ended runs, one keeps its rows. The others' are rewritten to be flat after an early look."""
+    shutil.copytree(study, tmp_path, dirs_exist_ok=True, ignore=shutil.ignore_patterns("checkpoints"))
+    dropped = next(row for row in map(json.loads, (study / "runs.jsonl").read_text().splitlines()) if row["drop_step"])
+    for file in tmp_path.glob("*/metrics.jsonl"):
+        rows = [json.loads(line) for line in file.read_text().splitlines()]
+        if file.parent.name == dropped["run"]:  # so early that it is no precedent for a run at step 120
+            rows = [row | {"loss": 0.7 if row["step"] < 80 else 0.01} for row in rows]
+        else:
+            rows = [row | {"loss": 0.7} for row in rows]
+        file.write_text("".join(json.dumps(row) + "\n" for row in rows))
+    sweep = ["sweep", CONFIG, "--out", tmp_path, "--seeds", "0-12", *QUICK]
+    summary = abrupt.json(*sweep, "--censor")
+    assert summary["statuses"] == {"finished": 12, "censored": 1}
+    assert summary["cells"][0]["drop_step"]["censored"] == 12 * [600]
+    assert json.loads((tmp_path / "seed=12/summary.json").read_text())["final"]["step"] < 130
+    (tmp_path / "seed=12.censored").unlink()
+    assert abrupt.json(*sweep)["statuses"] == {"finished": 13}
