@@ -1,4 +1,4 @@
-"""Scores `abrupt forecast` on seeds 0 to 29 of a study of configs/forecast, beside two baselines, and finds its bound."""
+"""Scores `abrupt forecast` on seeds 0 to 29 of a study of configs/forecast, beside two baselines and a bound."""
 
 import argparse
 import json

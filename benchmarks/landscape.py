@@ -1,6 +1,6 @@
-"""Times curvature against curvlinops and PyHessian, and the learning coefficient against devinterp, on the demo's model.
+"""Times curvature against curvlinops and PyHessian, and the learning coefficient against devinterp.
 
-It needs `pip install curvlinops-for-pytorch pyhessian devinterp`.
+The model is the demo's. It needs `pip install curvlinops-for-pytorch pyhessian devinterp`.
 """
 
 import argparse
@@ -12,6 +12,7 @@ from pathlib import Path
 from statistics import mean
 from typing import Any
 
+import abrupt
 import numpy as np
 import pyhessian
 import torch
@@ -23,8 +24,6 @@ from safetensors.torch import load_file
 from scipy.sparse.linalg import eigsh
 from torch import Tensor, nn
 from train_step import QUICK_CONFIG, print_table, table_row, take_turns
-
-import abrupt
 
 STEP, EXAMPLES, BATCH, CHAINS, DRAWS = 300, 128, 32, 4, 200
 STEP_SIZE, NBETA, LOCALIZATION = 1e-4, 30, 100

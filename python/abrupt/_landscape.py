@@ -97,7 +97,7 @@ def calibrate_sgld(
     draws: int = 200,
     seed: int = 0,
 ) -> Row:
-    """The largest `step_size` whose learning coefficient the next smaller one confirms, or None, and the `trials`."""
+    """The largest `step_size` whose estimate the next smaller one has `confirmed`, or else the closest to that."""
     options = {"nbeta": nbeta, "localization": localization, "chains": chains, "draws": draws, "seed": seed}
     with _with_gradients():
         return _core.calibrate_sgld(_by_batch(loss), _trained(parameters), options)

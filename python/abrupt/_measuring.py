@@ -62,7 +62,7 @@ def forecast(
     look_ahead: bool = True,
     metrics: str | Iterable[str] = (),
 ) -> Row:
-    """The `step` of the run's drop, with `low` and `high` of an 80% interval, from its past and a study of other seeds."""
+    """The `step` of the run's drop, with `low` and `high` of an 80% interval, from its past and other seeds."""
     with long_call():
         return _core.forecast(run, step, study, look_ahead, listed(metrics))
 

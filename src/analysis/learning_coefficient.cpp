@@ -28,8 +28,9 @@ Measure prepare_sampling(const Subject& subject) {
 
   const signals::Objective last(subject.final_model, experiment, experiment.kernels);
   const Json calibration = calibrate_sgld(last.on_random_batches(task, "train", size), last.values(), {.chains = 2});
-  const bool calibrated = !calibration["step_size"].is_null();
-  const double step_size = calibrated ? calibration["step_size"].get<double>() : SgldOptions().step_size;
+  const bool calibrated = calibration["confirmed"];
+  const double step_size =
+      calibration["step_size"].is_null() ? SgldOptions().step_size : calibration["step_size"].get<double>();
 
   return [=](const Model& model) {
     const signals::Objective objective(model, experiment, experiment.kernels);

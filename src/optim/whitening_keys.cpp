@@ -6,6 +6,38 @@
 #include "abrupt/core/error.hpp"
 
 namespace abrupt {
+namespace {
+
+/// A null stays null in a run's config, so a change of `optimizer.type` does not carry one rule's default to another.
+template <class Enum>
+std::optional<Enum> choose_or_null(Fields& fields, const std::string& key, const std::vector<std::string>& names) {
+  if (Json none; fields.peek(key).is_null()) {
+    fields.read(key, none);
+    return std::nullopt;
+  }
+  Enum value{};
+  fields.choose(key, value, names);
+  return value;
+}
+
+bool is_cubic(WhiteningMethod method) {
+  return method == WhiteningMethod::newton_schulz || method == WhiteningMethod::diagonal;
+}
+
+void read_cubic_keys(Fields& fields, Whitening& options) {
+  const double default_beta = options.beta;
+  // From √3 / 2 on, an iteration can turn a singular value negative.
+  fields.read("beta", options.beta, {.low = 0, .high = 0.85, .excludes_low = true});
+  if (options.beta != default_beta && !is_cubic(options.method)) {
+    fields.refuse("beta", "but only the whitenings newton_schulz and diagonal have one");
+  }
+  fields.read("sequential", options.sequential);
+  if (options.sequential && options.method != WhiteningMethod::newton_schulz) {
+    fields.refuse("sequential", "but only the whitening newton_schulz can be");
+  }
+}
+
+}  // namespace
 
 int64_t most_iterations(const Whitening& options) {
   constexpr double most = 100;
@@ -19,29 +51,21 @@ int64_t most_iterations(const Whitening& options) {
   return static_cast<int64_t>(options.sequential ? std::min(std::log(1e5) / growth, most) : most);
 }
 
-WhiteningKeys::WhiteningKeys(Fields& fields, WhiteningMethod method) : options_{.method = method} {
+WhiteningKeys::WhiteningKeys(Fields& fields, WhiteningMethod method) {
   using enum WhiteningMethod;
-  fields.choose("whitening", options_.method, {"newton_schulz", "diagonal", "quintic", "polar_express"});
+  options_.method =
+      choose_or_null<WhiteningMethod>(fields, "whitening", {"newton_schulz", "diagonal", "quintic", "polar_express"})
+          .value_or(method);
   if (options_.method != newton_schulz) options_.iterations = options_.method == diagonal ? 2 : 5;
   if (options_.method == diagonal) options_.beta = 0.4;
   fields.read("iterations", options_.iterations, at_least(1));
-  const double default_beta = options_.beta;
-  // From √3 / 2 on, an iteration can turn a singular value negative.
-  fields.read("beta", options_.beta, {.low = 0, .high = 0.85, .excludes_low = true});
-  if (options_.beta != default_beta && options_.method != newton_schulz && options_.method != diagonal) {
-    fields.refuse("beta", "but only the whitenings newton_schulz and diagonal have one");
-  }
-  fields.read("sequential", options_.sequential);
-  if (options_.sequential && options_.method != newton_schulz) {
-    fields.refuse("sequential", "but only the whitening newton_schulz can be");
-  }
+  // A rule that is cubic by default always has these keys, so that a fork can change its whitening alone.
+  if (is_cubic(method) || is_cubic(options_.method)) read_cubic_keys(fields, options_);
   if (const int64_t most = most_iterations(options_); options_.iterations > most) {
     fields.refuse("iterations",
                   detail::concat("but with this whitening, beta and sequential it must be at most ", most));
   }
-  std::string precision = "run";
-  fields.choose("precision", precision, {"run", "fp32", "bf16"});
-  if (precision != "run") precision_ = precision == "bf16" ? Precision::bf16 : Precision::fp32;
+  precision_ = choose_or_null<Precision>(fields, "precision", {"fp32", "bf16"});
 }
 
 Whitening WhiteningKeys::in_step(const StepInfo& info) const {

@@ -92,25 +92,25 @@ Json learning_coefficient(const BatchLoss& loss, const std::vector<at::Tensor>& 
 }
 
 Json calibrate_sgld(const BatchLoss& loss, const std::vector<at::Tensor>& parameters, const SgldOptions& options) {
-  constexpr double agreement = 0.2;
-  Json trials = Json::array();
+  constexpr double agreement = 0.1;
+  Json calibration = {{"step_size", nullptr}, {"confirmed", false}, {"trials", Json::array()}}, larger;
+  double closest = INFINITY;
   for (const double step_size : {3e-3, 1e-3, 3e-4, 1e-4, 3e-5, 1e-5, 3e-6, 1e-6}) {
     SgldOptions trial = options;
     trial.step_size = step_size;
     Json result = learning_coefficient(loss, parameters, trial);
     result.erase("traces");
-    trials.push_back(result);
-    if (trials.size() < 2 || result["diverged"] || trials[trials.size() - 2]["diverged"]) continue;
-    const Json& larger = trials[trials.size() - 2];
-    const double estimate = result["learning_coefficient"];
-    const double error =
-        std::hypot(result["learning_coefficient_se"].get<double>(), larger["learning_coefficient_se"].get<double>());
-    if (std::abs(larger["learning_coefficient"].get<double>() - estimate) <=
-        agreement * std::abs(estimate) + std::min(2 * error, std::abs(estimate))) {
-      return {{"step_size", larger["step_size"]}, {"trials", trials}};
-    }
+    calibration["trials"].push_back(result);
+    const Json before = std::exchange(larger, result["learning_coefficient"]);
+    if (before.is_null() || larger.is_null()) continue;
+    const double difference = std::abs(before.get<double>() / larger.get<double>() - 1);
+    if (!(difference < closest)) continue;
+    closest = difference;
+    calibration.update(
+        {{"step_size", calibration["trials"].rbegin()[1]["step_size"]}, {"confirmed", closest <= agreement}});
+    if (closest <= agreement) break;
   }
-  return {{"step_size", nullptr}, {"trials", trials}};
+  return calibration;
 }
 
 }  // namespace abrupt

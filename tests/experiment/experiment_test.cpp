@@ -108,5 +108,11 @@ TEST(Schedule, WarmsUpHoldsAndDecays) {
   EXPECT_DOUBLE_EQ(rate_factor(schedule, 30, 1000), 0.75);
 }
 
+TEST(Experiment, SwansWhiteningDoesNotCarryOverToMuon) {
+  const Json swan = to_json(test::tiny_experiment({R"(optimizer={"type": "swan", "beta": 0.8, "iterations": 5})"}));
+  EXPECT_EQ(parse_experiment(swan, {"optimizer.type=muon"}).optimizer,
+            test::tiny_experiment({R"(optimizer={"type": "muon"})"}).optimizer);
+}
+
 }  // namespace
 }  // namespace abrupt

@@ -1,9 +1,8 @@
 """Curvature, the learning coefficient and gradient noise of a user's own PyTorch loss."""
 
+import abrupt
 import pytest
 import torch
-
-import abrupt
 
 
 @pytest.fixture

@@ -65,7 +65,7 @@ TEST(LearningCoefficient, CalibrationBacksAwayFromStepsThatDivergeOrOvershoot) {
   const at::Tensor point = leaf(300);
   const auto loss = [&](int64_t) { return 500 * point.square().sum() / 2; };  // so ε × 15,100 / 4 is the relative bias
   EXPECT_TRUE(learning_coefficient(loss, {point}, {.step_size = 3e-3, .draws = 400})["diverged"]);
-  EXPECT_EQ(calibrate_sgld(loss, {point}, {.chains = 2})["step_size"], 3e-5);
+  EXPECT_EQ(calibrate_sgld(loss, {point}, {.chains = 2})["step_size"], 3e-5);  // 13%, and 4% at the next
 }
 
 TEST(GradientNoise, IsTheVarianceOfOneExampleOverTheSquaredMean) {

@@ -43,7 +43,8 @@ struct SgldOptions {
 Json learning_coefficient(const BatchLoss& loss, const std::vector<at::Tensor>& parameters,
                           const SgldOptions& options = {});
 
-/// The largest `step_size`, from 3e-3 down, whose estimate the next smaller one confirms, and the `trials`.
+/// The largest `step_size`, from 3e-3 down, whose estimate the next smaller one has `confirmed` to a tenth, or else
+/// the one that came closest, and the `trials`.
 Json calibrate_sgld(const BatchLoss& loss, const std::vector<at::Tensor>& parameters, const SgldOptions& options = {});
 
 /// The gradient's `noise_scale`, in examples, from that many independent `batches`, each of `batch_size`.
