@@ -8,6 +8,7 @@
 
 #include "analysis/built_in.hpp"
 #include "analysis/columns.hpp"
+#include "run/checkpoint.hpp"
 #include "signals/objective.hpp"
 #include "solvers/clusters.hpp"
 #include "tasks/answers.hpp"
@@ -18,6 +19,13 @@ namespace {
 constexpr int64_t most_directions = 6;
 
 using RowsByStep = std::map<int64_t, Table>;
+
+std::vector<int64_t> whole_checkpoints(const Run& run) {
+  std::vector<int64_t> steps = run.checkpoints();
+  std::erase_if(steps,
+                [&](int64_t step) { return !Checkpoint(run.folder(), step).is_whole(Checkpoint::Part::weights); });
+  return steps;
+}
 
 /// The targets of a batch that count in its loss.
 struct Targets {
@@ -136,7 +144,8 @@ void add_direction_rows(RowsByStep& rows, const Subject& subject, const std::vec
 
 Analysis trajectories_analysis() {
   const auto prepare = [](const Subject& subject) -> MeasureAtStep {
-    const std::vector<int64_t> steps = subject.run.checkpoints();
+    const std::vector<int64_t> steps = whole_checkpoints(subject.run);
+    if (steps.size() < 3) throw InputError("trajectories needs at least three checkpoints that are whole");
     const Batch batch = subject.data();
     const Targets all(signals::first_examples(batch, INT64_MAX, 65536)), few(signals::first_examples(batch, 256, 2048));
     if (few.weights.numel() == 0) throw InputError("the first examples have no target that counts in the loss");

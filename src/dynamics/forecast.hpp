@@ -16,7 +16,7 @@ struct Prediction {
   std::vector<double> weights{};         ///< of each feature, on a common scale
 };
 
-/// Ridge regression on the features' ranks, which leans on each as far as it correlates with the outcome. The interval
+/// Ridge regression that leans on each feature as far as it correlates with the outcome. The interval
 /// is from the errors that it makes on precedents that are left out of the fit. It needs at least 5.
 Prediction predict_outcome(std::span<const Precedent> precedents, const std::vector<double>& features);
 

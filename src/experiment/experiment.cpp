@@ -55,6 +55,18 @@ void read_schedule(Fields& fields, Schedule& schedule) {
   fields.read("steps", schedule.steps, between(0, most_steps));
 }
 
+/// What `train.measure` may name, and the columns that each can add to a row.
+std::map<std::string, std::vector<std::string>> measured_columns() {
+  std::vector<std::string> norms = {"weight_norm"};
+  for (const std::string& component : component_names()) norms.push_back("weight_norm_" + component);
+  return {{"signatures",
+           {"attention_progress", "repetition", "collapse", "centred_collapse", "induction", "previous_token",
+            "duplicate_token"}},
+          {"weight_norm", norms},
+          {"gradient_noise", {"gradient_signal", "gradient_noise", "noise_scale"}},
+          {"curvature", {"curvature_top", "curvature_bottom"}}};
+}
+
 void read_train(Fields& fields, TrainOptions& train) {
   fields.read("steps", train.steps, between(0, most_steps));
   fields.read("batch_size", train.batch_size, between(1, 1e9));
@@ -64,7 +76,7 @@ void read_train(Fields& fields, TrainOptions& train) {
   fields.read("eval_size", train.eval_size, between(1, 1e9));
   fields.read("measure", train.measure);
   for (const std::string& name : train.measure) {
-    const std::vector<std::string> names = {"signatures", "weight_norm", "gradient_noise", "curvature"};
+    const std::vector<std::string> names = keys_of(measured_columns());
     if (std::ranges::count(names, name) == 0)
       fields.refuse("measure", "but may hold only " + listing(names) + "; did you mean " + nearest(name, names) + "?");
   }
@@ -81,9 +93,11 @@ Json read_watch(Fields fields, Watch& watch) {
 }
 
 /// The names in a row of metrics, but for those that callbacks add.
-std::vector<std::string> metric_names(const Task& task) {
+std::vector<std::string> metric_names(const Task& task, const TrainOptions& train) {
   const TaskInfo info = task.info();
   std::vector<std::string> names = {"train_loss"};
+  for (const std::string& name : train.measure)
+    std::ranges::copy(measured_columns().at(name), std::back_inserter(names));
   const auto add = [&](const std::string& split, const std::string& prefix) {
     const Batch batch = fixed_sample(task, 0, split, 1);
     const Json row = summarize({batch.targets, batch.targets, batch.targets}, batch);  // of any answers
@@ -100,8 +114,8 @@ void read_drops(Fields& fields, Experiment& experiment, const Task& task) {
   for (Watch watch : experiment.drops.value_or(task.info().drops)) {
     // Any task has these two, also one whose data is gone.
     if (watch.metric != "loss" && watch.metric != "train_loss" && experiment.registry.callbacks.empty() &&
-        experiment.registry.prepared_callbacks.empty() && experiment.train.measure.empty()) {
-      const std::vector<std::string> metrics = metric_names(task);
+        experiment.registry.prepared_callbacks.empty()) {
+      const std::vector<std::string> metrics = metric_names(task, experiment.train);
       if (std::ranges::find(metrics, watch.metric) == metrics.end()) {
         throw KeyError("drops", "drops[", list.size(), "].metric is \"", watch.metric, "\", but must be one of ",
                        listing(metrics), "; did you mean ", nearest(watch.metric, metrics), "?");

@@ -59,7 +59,7 @@ WhiteningKeys::WhiteningKeys(Fields& fields, WhiteningMethod method) {
   if (options_.method != newton_schulz) options_.iterations = options_.method == diagonal ? 2 : 5;
   if (options_.method == diagonal) options_.beta = 0.4;
   fields.read("iterations", options_.iterations, at_least(1));
-  // A rule that is cubic by default always has these keys, so that a fork can change its whitening alone.
+  // A rule that is cubic by default always has these keys, so that a stored config of it takes any whitening.
   if (is_cubic(method) || is_cubic(options_.method)) read_cubic_keys(fields, options_);
   if (const int64_t most = most_iterations(options_); options_.iterations > most) {
     fields.refuse("iterations",

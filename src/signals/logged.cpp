@@ -34,29 +34,36 @@ void add_weight_norms(Json& row, const Model& model) {
   for (const auto& [name, square] : squares) row[name] = std::sqrt(square);
 }
 
+void add_noise(Json& row, const Objective& objective, const std::shared_ptr<const Task>& task, int64_t size) {
+  constexpr int64_t batches = 16;
+  const Json found =
+      gradient_noise(objective.on_random_batches(task, "train", size), objective.values(), size, batches);
+  row.update({{"gradient_signal", found["signal"]},
+              {"gradient_noise", found["noise"]},
+              {"noise_scale", found["noise_scale"]}});
+}
+
+void add_extremes(Json& row, const Objective& objective, const Batch& batch) {
+  const Json found = solvers::spectrum_of(objective.hessian(batch), solvers::flat(objective.values()),
+                                          {.steps = 30, .tolerance = 0.03, .trace_probes = 0, .density_probes = 0});
+  row.update({{"curvature_top", found["top"]}, {"curvature_bottom", found["bottom"]}});
+}
+
 }  // namespace
 
 void add_measurements(Json& row, const Model& model, const Experiment& experiment,
                       const std::shared_ptr<const Task>& task, const Batch& held_out) {
-  constexpr int64_t examples = 64, positions = 4096, noise_batches = 16;
+  constexpr int64_t examples = 64, positions = 4096;
   const Batch batch = first_examples(held_out, examples, positions);
   for (const std::string& name : experiment.train.measure) {
-    if (name == "signatures") add_signatures(row, model, *task, batch);
-    if (name == "weight_norm") add_weight_norms(row, model);
-    if (name == "gradient_noise") {
-      const Objective objective(model, experiment, experiment.kernels);
-      const int64_t size = batch.targets.size(0);
-      const Json found =
-          gradient_noise(objective.on_random_batches(task, "train", size), objective.values(), size, noise_batches);
-      row.update({{"gradient_signal", found["signal"]},
-                  {"gradient_noise", found["noise"]},
-                  {"noise_scale", found["noise_scale"]}});
-    }
-    if (name == "curvature") {
-      const Objective objective(model, experiment, Kernels::reference);
-      const Json found = solvers::spectrum_of(objective.hessian(batch), solvers::flat(objective.values()),
-                                              {.steps = 30, .tolerance = 0.03, .trace_probes = 0, .density_probes = 0});
-      row.update({{"curvature_top", found["top"]}, {"curvature_bottom", found["bottom"]}});
+    try {
+      if (name == "signatures") add_signatures(row, model, *task, batch);
+      if (name == "weight_norm") add_weight_norms(row, model);
+      if (name == "gradient_noise")
+        add_noise(row, {model, experiment, experiment.kernels}, task, batch.targets.size(0));
+      if (name == "curvature") add_extremes(row, {model, experiment, Kernels::reference}, batch);
+    } catch (const solvers::NotFinite&) {  // NOLINT(bugprone-empty-catch): a run that is about to diverge goes on until
+                                           // it does
     }
   }
 }

@@ -7,6 +7,8 @@
 #include <string_view>
 #include <vector>
 
+#include "abrupt/core/error.hpp"
+
 // Derivatives with respect to many tensors, as one flat vector.
 
 namespace abrupt::solvers {
@@ -14,6 +16,11 @@ namespace abrupt::solvers {
 using Tensors = std::vector<at::Tensor>;
 /// A linear map of vectors.
 using Operator = std::function<at::Tensor(const at::Tensor& vector)>;
+
+/// A derivative has overflowed.
+struct NotFinite : InputError {
+  using InputError::InputError;
+};
 
 /// Refuses parameters that cannot be differentiated together.
 void check_parameters(const Tensors& parameters);

@@ -26,7 +26,8 @@ Json gradient_noise(const BatchLoss& loss, const std::vector<at::Tensor>& parame
     squares[batch % groups].add_(gradient.square().sum(at::kDouble).item<double>());
   }
   const at::Tensor gram = sums.mm(sums.t()).to(at::kCPU, at::kDouble);
-  if (!gram.isfinite().all().item<bool>()) throw InputError("the loss has no finite gradient at these parameters");
+  if (!gram.isfinite().all().item<bool>())
+    throw solvers::NotFinite("the loss has no finite gradient at these parameters");
 
   // The mean product of two different batches' gradients is unbiased for the true gradient's square.
   const auto estimates = [&](const at::Tensor& square_of_sum, const at::Tensor& sum_of_squares, int64_t count) {

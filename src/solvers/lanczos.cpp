@@ -41,7 +41,7 @@ Ritz lanczos(const Operator& product, const at::Tensor& start, int64_t steps,
       next = next - overlaps.matmul(known);
     }
     const auto length = next.norm().item<double>();
-    if (!std::isfinite(length)) throw InputError("the loss has no finite second derivative at these parameters");
+    if (!std::isfinite(length)) throw NotFinite("the loss has no finite second derivative at these parameters");
     largest = std::max({largest, length, std::abs(tridiagonal[step][step].item<double>())});
 
     if (const bool is_last = step + 1 == steps || length <= 1e-7 * largest; is_last || is_done) {

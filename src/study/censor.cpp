@@ -1,8 +1,6 @@
 #include "study/censor.hpp"
 
-#include "experiment/parts.hpp"
 #include "io/json_files.hpp"
-#include "run/curves.hpp"
 #include "study/precedents.hpp"
 #include "study/study_folder.hpp"
 
@@ -24,9 +22,8 @@ void Censor::look(const Progress& progress) {
   tenths_seen_ = tenths;
   const Run run(study_ / run_, registry_);
   const Table rows = run.metrics();
-  const std::vector<Watch> watches = read_watches(run.config().at("drops"));
-  if (watches.empty() || main_drop(find_drops(rows, watches), watches)) return;
-  const std::vector<EndedRun> precedents = read_precedents(study_, run);
+  if (main_drop_in(rows, run)) return;
+  const std::vector<EndedRun> precedents = read_precedents(study_, run, progress.step);
   // Where no run has dropped, nothing tells a plateau from a run that has already learned all that it will.
   if (std::ranges::none_of(precedents, [](const EndedRun& other) { return other.drop_step.has_value(); })) return;
   const std::optional<Forecast> found = forecast_from(rows, progress.step, precedents);

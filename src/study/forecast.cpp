@@ -1,7 +1,6 @@
 #include "abrupt/study/forecast.hpp"
 
 #include "experiment/parts.hpp"
-#include "run/curves.hpp"
 #include "run/machine.hpp"
 #include "run/recorded.hpp"
 #include "study/precedents.hpp"
@@ -71,8 +70,7 @@ Forecast forecast(const Run& run, const ForecastOptions& options, const Warn& wa
     throw InputError(run.folder(), " is a recorded run, which has no config to find its like by");
   const int64_t step = options.step ? *options.step : run.last_checkpoint();
   const Experiment experiment = run.experiment();
-  const std::vector<Watch> watches = read_watches(run.config().at("drops"));
-  if (watches.empty()) throw InputError(run.folder(), " watches no curve: its drops is empty");
+  if (run.config().at("drops").empty()) throw InputError(run.folder(), " watches no curve: its drops is empty");
   Table rows = run.metrics();
   const int64_t reached = rows.empty() ? 0 : rows.back().at("step").get<int64_t>();
   if (step < 1 || step > reached)
@@ -88,15 +86,15 @@ Forecast forecast(const Run& run, const ForecastOptions& options, const Warn& wa
   }
 
   const std::vector<EndedRun> precedents =
-      options.study ? read_precedents(*options.study, run) : std::vector<EndedRun>();
+      options.study ? read_precedents(*options.study, run, step) : std::vector<EndedRun>();
   if (options.study && precedents.size() < least_precedents) {
     throw InputError(*options.study, " has ", precedents.size(),
                      " ended runs of this config with other seeds, but a forecast needs ", least_precedents);
   }
-  if (options.looks_ahead && !main_drop(find_drops(rows, watches), watches)) look_ahead(run, step, rows, warn);
+  if (options.looks_ahead && !main_drop_in(rows, run)) look_ahead(run, step, rows, warn);
   const int64_t horizon = std::max(step, rows.back().at("step").get<int64_t>());
 
-  if (const std::optional<Drop> seen = main_drop(find_drops(rows, watches), watches)) {
+  if (const std::optional<Drop> seen = main_drop_in(rows, run)) {
     return {.step = seen->step,
             .low = seen->start,
             .high = seen->end,

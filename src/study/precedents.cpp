@@ -7,6 +7,7 @@
 #include "dynamics/forecast.hpp"
 #include "experiment/parts.hpp"
 #include "run/curves.hpp"
+#include "run/history.hpp"
 #include "study/study_folder.hpp"
 
 namespace abrupt {
@@ -27,10 +28,24 @@ Json course_of(const Run& run) {
   return config;
 }
 
-Json seeds_of(const Run& run) {
-  const Json config = run.config();
-  const auto seed = [&](const char* key) { return config.at(config.at(key).is_null() ? "seed" : key); };
-  return {seed("init_seed"), seed("data_seed")};
+/// What fixes a run's first weights, and its batches up to and including that of `step`.
+Json seeds_up_to(const Run& run, int64_t step) {
+  const History history = history_of(run);
+  const Experiment& first = history.front().experiment;
+  Json seeds = {{"init", first.init_seed.value_or(first.seed)}};
+  std::optional<uint64_t> last;
+  for (const auto& [from_step, experiment] : history) {
+    const uint64_t seed = experiment.data_seed.value_or(experiment.seed);
+    if (from_step <= step && std::exchange(last, seed) != seed) seeds[std::to_string(from_step)] = seed;
+  }
+  return seeds;
+}
+
+std::optional<EndedRun> ended_run(const Run& run) {
+  const Table rows = run.metrics();
+  if (rows.empty()) return std::nullopt;
+  const std::optional<Drop> drop = main_drop_in(rows, run);
+  return EndedRun{rows, drop ? std::optional(drop->step) : std::nullopt, run.config().at("train").at("steps")};
 }
 
 /// Its mean over (from, to], or without a point there its last value before.
@@ -79,21 +94,26 @@ std::vector<Signal> signals_in(const Table& rows, const std::vector<std::string>
 
 }  // namespace
 
-std::vector<EndedRun> read_precedents(const std::filesystem::path& study, const Run& run) {
-  const Json course = course_of(run), seeds = seeds_of(run);
+std::optional<Drop> main_drop_in(const Table& rows, const Run& run) {
+  const std::vector<Watch> watches = read_watches(run.config().at("drops"));
+  return main_drop(find_drops(rows, watches), watches);
+}
+
+std::vector<EndedRun> read_precedents(const std::filesystem::path& study, const Run& run, int64_t step) {
+  const Json course = course_of(run), seeds = seeds_up_to(run, step);
   std::map<size_t, bool> is_alike;  // by cell
   std::vector<EndedRun> precedents;
   for (const Trial& trial : trials_of(study_folder::read_cells(study))) {
-    if (!is_settled(study_folder::status_of(study, trial.name))) continue;
-    const Run other(study / trial.name, run.registry());
-    if (!is_alike.contains(trial.cell)) is_alike[trial.cell] = course_of(other) == course;
-    if (!is_alike[trial.cell] || seeds_of(other) == seeds) continue;
-    const Table rows = other.metrics();
-    const std::vector<Watch> watches = read_watches(other.config().at("drops"));
-    const std::optional<Drop> drop = main_drop(find_drops(rows, watches), watches);
-    if (!rows.empty())
-      precedents.push_back(
-          {rows, drop ? std::optional(drop->step) : std::nullopt, other.config().at("train").at("steps")});
+    // What became of a censored run is only a forecast itself.
+    const TrialStatus status = study_folder::status_of(study, trial.name);
+    if (status != TrialStatus::finished && status != TrialStatus::diverged) continue;
+    try {
+      const Run other(study / trial.name, run.registry());
+      if (!is_alike.contains(trial.cell)) is_alike.emplace(trial.cell, course_of(other) == course);
+      if (!is_alike[trial.cell] || seeds_up_to(other, step) == seeds) continue;
+      if (std::optional<EndedRun> ended = ended_run(other)) precedents.push_back(std::move(*ended));
+    } catch (const InputError&) {  // NOLINT(bugprone-empty-catch): the study's own tables name a damaged run
+    }
   }
   return precedents;
 }

@@ -14,9 +14,12 @@ struct EndedRun {
   int64_t steps;  ///< that its config allows it
 };
 
-/// The study's ended runs that differ from `run` only in their seeds and in what they record, and share no seed's
-/// first weights and batches with it.
-std::vector<EndedRun> read_precedents(const std::filesystem::path& study, const Run& run);
+/// The main drop of the curves that `run` watches, in these rows.
+std::optional<Drop> main_drop_in(const Table& rows, const Run& run);
+
+/// The study's ended runs that differ from `run` only in their seeds and in what they record. One that shares its past
+/// beyond `step`, as a later fork does, is left out.
+std::vector<EndedRun> read_precedents(const std::filesystem::path& study, const Run& run, int64_t step);
 
 /// The fewest that a forecast learns from.
 constexpr size_t least_precedents = 5;

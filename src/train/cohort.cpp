@@ -44,8 +44,8 @@ std::vector<std::exception_ptr> Cohort::run(const std::vector<std::function<void
 
 Cohort* Cohort::joined() { return own_cohort; }
 
-at::Tensor Cohort::differentiate(const std::string& form, const Model& model, const Batch& batch) {
-  Request request = {form, model, batch};
+at::Tensor Cohort::differentiate(const std::string& form, const Model& model, const Batch& batch, bool tf32) {
+  Request request = {form, model, batch, tf32};
   for (const at::Tensor& tensor : {batch.tokens, batch.targets, batch.weights, batch.features, batch.attention_mask}) {
     request.shape += tensor.defined() ? detail::concat(tensor.sizes()) : "-";
   }
@@ -79,6 +79,7 @@ void Cohort::serve_if_all_wait() {
       batches.push_back(request->batch);
     }
     try {
+      const Tf32Scope tf32(requests.front()->tf32);
       const std::vector<at::Tensor> losses = differentiate_together(models, batches);
       for (size_t i = 0; i < requests.size(); ++i) requests[i]->loss = losses[i];
     } catch (...) {

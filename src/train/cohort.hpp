@@ -28,13 +28,14 @@ class Cohort {
   static Cohort* joined();
 
   /// Waits for the others, and returns this model's loss. Models with the same `form` differ only in their weights.
-  at::Tensor differentiate(const std::string& form, const Model& model, const Batch& batch);
+  at::Tensor differentiate(const std::string& form, const Model& model, const Batch& batch, bool tf32);
 
  private:
   struct Request {
     std::string shape;
     const Model& model;
     const Batch& batch;
+    bool tf32;
     at::Tensor loss{};
     std::exception_ptr error{};
   };

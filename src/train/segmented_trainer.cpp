@@ -1,9 +1,12 @@
 #include "train/segmented_trainer.hpp"
 
+#include <c10/util/ScopeExit.h>
+
 #include <ranges>
 
 #include "experiment/parts.hpp"
 #include "run/first_weights.hpp"
+#include "run/machine.hpp"
 
 namespace abrupt {
 namespace {
@@ -91,6 +94,9 @@ void SegmentedTrainer::take_step() {
 }
 
 void SegmentedTrainer::repeat_step() {
+  // A past that was trained together would not repeat among other runs either.
+  const auto rejoin =
+      c10::make_scope_exit([was = std::exchange(trains_together(), false)] { trains_together() = was; });
   take_step();
   if (row_is_due()) trainer_->restart_train_loss();
 }
@@ -108,7 +114,8 @@ bool SegmentedTrainer::replay(const Run& run, int64_t last_step, const Monitor& 
   const Checkpoint checkpoint(run.folder(), last_step);
   if (checkpoint.is_whole(Checkpoint::Part::weights) && !checkpoint.holds(trainer_->model().weights())) {
     throw InputError("the optimizer state of ", run.folder(), " at step ", last_step,
-                     " is lost: the replay ends at other weights, so it needs the build and machine that trained them");
+                     " is lost: the replay ends at other weights, so it needs the build and machine that trained them, "
+                     "and a run that was trained alone");
   }
   return true;
 }

@@ -57,10 +57,17 @@ Model with_recompute(const Model& model, bool recompute) {
 std::string form_of(const Experiment& experiment, const Model& model) {
   Json config = to_json(experiment);
   for (const char* key : {"init_std", "init_scaling"}) config["model"].erase(key);
+  const Json task = model.is_transformer() ? config["task"]["type"] : config["task"];
   const Dimensions& dimensions = model.dimensions();
-  return Json{config["model"],        config["precision"],          config["tf32"],
-              config["task"]["type"], model.compute().device.str(), dimensions.vocabulary,
-              dimensions.positions,   dimensions.outputs,           dimensions.token_values}
+  return Json{config["model"],
+              config["precision"],
+              config["tf32"],
+              task,
+              model.compute().device.str(),
+              dimensions.vocabulary,
+              dimensions.positions,
+              dimensions.outputs,
+              dimensions.token_values}
       .dump();
 }
 
@@ -116,9 +123,10 @@ Batch Trainer::next_batch() const {
 
 at::Tensor Trainer::differentiate(const Batch& batch) {
   const at::AutoGradMode gradients(true);
+  if (plan_.batched && trains_together())
+    return Cohort::joined()->differentiate(cohort_form_, model_, batch, experiment_.tf32);
   const Tf32Scope tf32(experiment_.tf32);
   const Hooks edits = hooks();
-  if (!cohort_form_.empty()) return Cohort::joined()->differentiate(cohort_form_, model_, batch);
   at::Tensor sum;
   for (const auto& [part, share] :
        passes_over(batch, plan_.pass_size, ranks_ != nullptr ? ranks_->index() : 0, rank_count())) {

@@ -42,6 +42,15 @@ def test_it_says_when_it_has_seen_the_drop_or_has_nothing_to_learn_from(abrupt, 
     assert "only a prior" in abrupt("forecast", study / "seed=0", "--step", STEP).stderr
 
 
+def test_it_does_not_learn_from_forks_that_hold_the_runs_own_future(abrupt, tiny_run, tmp_path):
+    (tmp_path / "forks.json").write_text(json.dumps({"base": {"run": str(tiny_run), "step": 10}, "seeds": "1-6"}))
+    abrupt("sweep", tmp_path / "forks.json", "--out", tmp_path / "forks", "--jobs", 1)
+    assert (
+        "has 0 ended runs" in abrupt("forecast", tiny_run, "--step", 5, "--study", tmp_path / "forks", status=2).stderr
+    )
+    assert abrupt.json("forecast", tiny_run, "--step", 10, "--study", tmp_path / "forks")["runs"] == 6
+
+
 def test_it_refuses_what_it_cannot_use(abrupt, study, tiny_run):
     assert "0 ended runs of this config" in abrupt("forecast", tiny_run, "--study", study, status=2).stderr
     assert "from 1 to 20" in abrupt("forecast", tiny_run, "--step", 21, status=2).stderr

@@ -66,3 +66,11 @@ def test_a_run_that_fails_takes_no_other_with_it(abrupt, tmp_path):
     sweep(abrupt, study, grid | {"seeds": [0, 1, 2, 3]}, "--together", 3, status=1)
     statuses = [json.loads(line)["status"] for line in (study / "runs.jsonl").read_text().splitlines()]
     assert statuses == ["finished", "crashed", "finished", "finished"]
+
+
+def test_forks_replay_their_parent_alone_before_they_train_together(abrupt, tmp_path):
+    parent = abrupt.train(tmp_path / "parent", {"optimizer": SGD, "train.keep_optimizer": "last"})
+    runs = sweep(
+        abrupt, tmp_path / "forks", {"base": {"run": str(parent), "step": 10}, "seeds": [0, 1]}, "--together", 2
+    )
+    assert_moved_alike(runs[0], parent, 20)

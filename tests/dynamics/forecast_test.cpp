@@ -9,10 +9,10 @@
 namespace abrupt {
 namespace {
 
-/// The first of 20 features explains a share of the outcome's variance, through a steep but rising function.
+/// The first of 20 features explains a share of the outcome's variance. One is missing, and one constant.
 Precedent drawn_precedent(Random& random, double explained) {
   const double cause = random.normal();
-  Precedent precedent = {{std::exp(3 * cause)},
+  Precedent precedent = {{1e-3 * cause, NAN, 7},
                          std::sqrt(explained) * cause + std::sqrt(1 - explained) * random.normal()};
   while (precedent.features.size() < 20) precedent.features.push_back(random.normal());
   return precedent;
