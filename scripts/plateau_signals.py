@@ -36,7 +36,9 @@ def main() -> None:
     parser.add_argument("studies", nargs="+", type=Path)
     parser.add_argument("--out", default="plateau.svg")
     options = parser.parse_args()
-    pyplot.rcParams.update({"svg.fonttype": "none", "font.size": 8, "axes.spines.top": False, "axes.spines.right": False})
+    pyplot.rcParams.update(
+        {"svg.fonttype": "none", "font.size": 8, "axes.spines.top": False, "axes.spines.right": False}
+    )
     figure, axes = pyplot.subplots(1 + len(SIGNALS), len(options.studies), figsize=(10, 9), sharex=True, squeeze=False)
     for panel in axes.flat:
         panel.set_visible(False)

@@ -35,7 +35,7 @@ std::vector<Figure> built_in_figures(const std::string& name) {
          .log_y = true},
         {.title = "Spectral density",
          .caption = "The share of the eigenvalues near each value, in bins a factor of √10 wide.",
-         .x = "near",
+         .x = "near_eigenvalue",
          .y = {"share"},
          .where = {{"scope", "density"}},
          .log_y = true}}},

@@ -2,7 +2,6 @@
 #include <ATen/ops/empty_like.h>
 
 #include <cmath>
-#include <iomanip>
 
 #include "analysis/built_in.hpp"
 #include "run/checkpoint.hpp"
@@ -71,19 +70,20 @@ void add_edge_of_stability(Json& row, const Run& run, int64_t step, const Experi
   }
 }
 
-/// The spectrum's share in bins whose borders are ± powers of √10, with all that is within a thousandth of 0 in one.
+/// The spectrum's share in bins around ± powers of √10. Lanczos does not resolve the bulk near 0, so that is one bin.
 void add_density_rows(Table& table, const Json& density) {
+  const auto values = density["eigenvalues"].get<std::vector<double>>();
+  const double resolution = 0.005 * std::max(-values.front(), values.back());
   std::map<double, double> shares;
-  for (size_t i = 0; i < density["eigenvalues"].size(); ++i) {
-    const double value = density["eigenvalues"][i];
-    const double centre = std::pow(10, std::round(2 * std::log10(std::abs(value))) / 2);
-    shares[std::abs(value) < 1e-3 ? 0 : std::copysign(centre, value)] += density["weights"][i].get<double>();
+  for (size_t i = 0; i < values.size(); ++i) {
+    const double halves = std::round(2 * std::log10(std::abs(values[i])));
+    const double centre = std::pow(10, std::floor(halves / 2)) * (std::fmod(halves, 2) == 0 ? 1 : 3);
+    shares[std::abs(values[i]) <= resolution ? 0 : std::copysign(centre, values[i])] +=
+        density["weights"][i].get<double>();
   }
   for (const auto& [centre, share] : shares) {
-    table.push_back({{"scope", "density"},
-                     {"near", detail::concat(std::setprecision(2), centre)},
-                     {"eigenvalue", centre},
-                     {"share", share}});
+    table.push_back(
+        {{"scope", "density"}, {"eigenvalue", centre}, {"near_eigenvalue", detail::concat(centre)}, {"share", share}});
   }
 }
 

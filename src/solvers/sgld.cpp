@@ -93,22 +93,27 @@ Json learning_coefficient(const BatchLoss& loss, const std::vector<at::Tensor>& 
 
 Json calibrate_sgld(const BatchLoss& loss, const std::vector<at::Tensor>& parameters, const SgldOptions& options) {
   constexpr double agreement = 0.1;
-  Json calibration = {{"step_size", nullptr}, {"confirmed", false}, {"trials", Json::array()}}, larger;
-  double closest = INFINITY;
+  Json calibration = {{"step_size", nullptr}, {"confirmed", false}, {"trials", Json::array()}},
+       last = {{"diverged", true}};
+  double least_doubt = INFINITY;
   for (const double step_size : {3e-3, 1e-3, 3e-4, 1e-4, 3e-5, 1e-5, 3e-6, 1e-6}) {
     SgldOptions trial = options;
     trial.step_size = step_size;
-    Json result = learning_coefficient(loss, parameters, trial);
-    result.erase("traces");
-    calibration["trials"].push_back(result);
-    const Json before = std::exchange(larger, result["learning_coefficient"]);
-    if (before.is_null() || larger.is_null()) continue;
-    const double difference = std::abs(before.get<double>() / larger.get<double>() - 1);
-    if (!(difference < closest)) continue;
-    closest = difference;
-    calibration.update(
-        {{"step_size", calibration["trials"].rbegin()[1]["step_size"]}, {"confirmed", closest <= agreement}});
-    if (closest <= agreement) break;
+    const Json larger = std::exchange(last, learning_coefficient(loss, parameters, trial));
+    last.erase("traces");
+    calibration["trials"].push_back(last);
+    if (larger["diverged"] || last["diverged"]) continue;
+    const double estimate = last["learning_coefficient"];
+    const double difference = std::abs(larger["learning_coefficient"].get<double>() / estimate - 1);
+    // Chains whose steps are too small to go anywhere give mostly noise, which may agree by chance.
+    const double errors =
+        larger["learning_coefficient_se"].get<double>() + last["learning_coefficient_se"].get<double>();
+    const double doubt = difference + errors / std::abs(estimate);
+    const bool confirmed = difference <= agreement && doubt <= 3 * agreement;
+    if (confirmed || doubt < least_doubt)
+      calibration.update({{"step_size", larger["step_size"]}, {"confirmed", confirmed}});
+    if (confirmed) break;
+    least_doubt = std::min(least_doubt, doubt);
   }
   return calibration;
 }

@@ -55,8 +55,8 @@ TEST_F(Analyze, RunsWhatFitsAProgramsOwnTaskOnAnySplit) {
   const auto run = trained({"task.type=test.parity"});
   const auto summary = analyze(run, {.split = "train"});
   EXPECT_EQ(listing(keys_of(summary.tables)),
-            "ablation, attention, embeddings, geometry, patching, test.bias, transplant");
-  EXPECT_EQ(summary.left_out.size(), 5);
+            "ablation, attention, embeddings, geometry, logit_lens, patching, signatures, test.bias, transplant");
+  EXPECT_EQ(summary.left_out.size(), 5 + 6);  // those that do not fit, and the slow ones
   analyze(run, {.names = {"ablation"}});
 
   const ComputeScope threads(run.config().at("threads"));  // as the analyses run: a product may round by its threads
@@ -150,7 +150,7 @@ TEST_F(Analyze, LeavesTheCheckpointsAlone) {
     return found;
   };
   const auto before = dates();
-  EXPECT_EQ(analyze(run, {.steps = {2}}).tables.size(), 11 + 1);
+  EXPECT_EQ(analyze(run, {.steps = {2}}).tables.size(), 13 + 1);
   EXPECT_TRUE(dates() == before);
 }
 
