@@ -5,9 +5,7 @@ The model is the demo's. It needs `pip install curvlinops-for-pytorch pyhessian 
 
 import argparse
 import tempfile
-import time
 from collections.abc import Callable
-from functools import partial
 from pathlib import Path
 from statistics import mean
 from typing import Any
@@ -23,7 +21,8 @@ from peer import Bert, block, normalize
 from safetensors.torch import load_file
 from scipy.sparse.linalg import eigsh
 from torch import Tensor, nn
-from train_step import QUICK_CONFIG, print_table, table_row, take_turns
+from train_step import QUICK_CONFIG
+from turns import compare
 
 STEP, EXAMPLES, BATCH, CHAINS, DRAWS = 300, 128, 32, 4, 200
 STEP_SIZE, NBETA, LOCALIZATION = 1e-4, 30, 100
@@ -43,20 +42,6 @@ class Module(nn.Module):
         for first in range(0, len(parts), 6):
             state = block(state, parts[first : first + 6], self.heads, False)
         return nn.functional.linear(state, *readout).squeeze(-1)
-
-
-def compare(title: str, methods: dict[str, Callable[[], object]], rounds: int) -> None:
-    results = {}
-
-    def measure(name: str, _: int) -> tuple[float, int]:
-        start = time.perf_counter()
-        results[name] = methods[name]()
-        return time.perf_counter() - start, 0
-
-    timings = take_turns({name: partial(measure, name) for name in methods}, rounds, 1)
-    first = next(iter(timings.values()))
-    rows = [table_row(name, results[name], row, f"{row.ratio(first):.2f}×") for name, row in timings.items()]
-    print_table([title, "result", "ms", "against the first"], rows)
 
 
 def compare_curvature(module: Module, tokens: Tensor, targets: Tensor, rounds: int) -> None:

@@ -8,6 +8,9 @@
 
 #include "abrupt/experiment/experiment.hpp"
 #include "abrupt/logs/logs.hpp"
+#include "abrupt/solvers/robust_regression.hpp"
+#include "abrupt/solvers/transport.hpp"
+#include "abrupt/train/quantize_run.hpp"
 
 /// The subcommands. `cli.cpp` fills their arguments; each `run` returns the exit status.
 namespace abrupt::command {
@@ -136,6 +139,36 @@ struct ForecastDrop {
   bool no_look_ahead = false;
 };
 Status run(const ForecastDrop& arguments, const Context& context);
+
+struct Quantize {
+  std::string run;
+  std::string out;
+  QuantizeOptions options;
+};
+Status run(const Quantize& arguments, const Context& context);
+
+struct Regress {
+  std::string file;
+  std::string target;
+  std::vector<std::string> ignored;
+  std::string metric;
+  RegressionOptions options;
+  bool trade_off = false;
+};
+Status run(const Regress& arguments, const Context& context);
+
+struct Transport {
+  std::string source;
+  std::string target;
+  std::string method = "low_rank";
+  std::vector<std::string> ignored;
+  std::string weights;
+  std::optional<double> penalty;
+  LowRankOptions options;
+  std::string device = "auto";
+  std::string out;
+};
+Status run(const Transport& arguments, const Context& context);
 
 struct Bench {
   std::string config;

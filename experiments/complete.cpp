@@ -6,9 +6,9 @@
 #include <iostream>
 #include <limits>
 
-#include "abrupt/analysis/nuclear_norm.hpp"
 #include "abrupt/model/inference.hpp"
 #include "abrupt/run/run.hpp"
+#include "abrupt/solvers/nuclear_norm.hpp"
 #include "analysis/matrices.hpp"
 #include "commands.hpp"
 #include "console.hpp"

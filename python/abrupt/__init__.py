@@ -12,23 +12,29 @@ from abrupt._landscape import calibrate_sgld, curvature, gradient_noise, learnin
 from abrupt._measuring import analyze, evaluate, forecast, report
 from abrupt._model import HookName, Model
 from abrupt._page import Page
+from abrupt._quantization import quantize, quantize_matrix
 from abrupt._recorder import Recorder
+from abrupt._regression import RobustFit, regress, trade_off
 from abrupt._run import Run, Study
 from abrupt._tasks import Batch, Task, TaskInfo, register_task
 from abrupt._text import tokenize
 from abrupt._training import bench, fork, load_config, resume, sweep, train, zoom
+from abrupt._transport import BottleneckPlan, LowRankPlan, bottleneck_transport, low_rank_transport
 
 __all__ = [
     "AbruptWarning",
     "Batch",
+    "BottleneckPlan",
     "Curve",
     "Diverged",
     "Error",
     "HookName",
     "InputError",
+    "LowRankPlan",
     "Model",
     "Page",
     "Recorder",
+    "RobustFit",
     "Run",
     "Study",
     "Task",
@@ -36,6 +42,7 @@ __all__ = [
     "__version__",
     "analyze",
     "bench",
+    "bottleneck_transport",
     "calibrate_sgld",
     "cli",
     "curvature",
@@ -48,14 +55,19 @@ __all__ = [
     "import_hugging_face",
     "learning_coefficient",
     "load_config",
+    "low_rank_transport",
     "optim",
+    "quantize",
+    "quantize_matrix",
     "read_logs",
     "register_task",
+    "regress",
     "report",
     "report_logs",
     "resume",
     "sweep",
     "tokenize",
+    "trade_off",
     "train",
     "zoom",
 ]

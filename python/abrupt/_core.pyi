@@ -47,6 +47,14 @@ class Run:
     ) -> Row: ...
     def export(self, step: int, out: PathLike, /) -> None: ...
 
+class QuantizedMatrix:
+    weight: Tensor
+    scales: Tensor | None
+    left: Tensor | None
+    right: Tensor | None
+    clip: Tensor
+    def __call__(self, inputs: Tensor, /) -> Tensor: ...
+
 class Recording:
     def __init__(self, folder: PathLike, config: Row, machine: Row, parameters: list[str], resume: bool, /) -> None: ...
     def append(self, row: Row, /) -> None: ...
@@ -108,3 +116,26 @@ def gradient_noise(loss: Callable[[int], Tensor], parameters: list[Tensor], size
 def forecast(
     run: PathLike, step: int | None, study: PathLike | None, looks_ahead: bool, metrics: list[str], /
 ) -> Row: ...
+
+_Fit = tuple[Tensor, float, float, float, float | None]
+_Cloud = tuple[Tensor, Tensor | None, Tensor | None]
+
+def regress(features: Tensor, targets: Tensor, metric: Tensor | None, options: Row, /) -> _Fit: ...
+def trade_off(features: Tensor, targets: Tensor, metric: Tensor | None, options: Row, count: int, /) -> list[_Fit]: ...
+def low_rank_transport(
+    source: _Cloud, target: _Cloud, start: Sequence[Tensor] | None, options: Row, progress: Progress, /
+) -> tuple[Tensor, Tensor, Tensor, float | None, float | None, float, float, int, bool]: ...
+def bottleneck_transport(
+    source: Tensor, target: Tensor | None, source_weights: Tensor | None, target_weights: Tensor | None, /
+) -> tuple[float, Tensor, Tensor, Tensor]: ...
+def quantize_matrix(weight: Tensor, inputs: Tensor, options: Row, /) -> QuantizedMatrix: ...
+def quantize(
+    run: PathLike,
+    out: PathLike,
+    step: int | None,
+    options: Row,
+    examples: int,
+    overrides: list[str],
+    progress: Progress,
+    /,
+) -> None: ...

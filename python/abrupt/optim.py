@@ -38,8 +38,8 @@ class SWAN(torch.optim.Optimizer):
         iterations: int | None = None,
         beta: float | None = None,
         sequential: bool = False,
-        whitening: Literal["newton_schulz", "diagonal", "quintic", "polar_express"] = "newton_schulz",
-        precision: Literal["fp32", "bf16"] = "fp32",
+        whitening: Literal["newton_schulz", "diagonal", "quintic", "polar_express"] | None = None,
+        precision: Literal["fp32", "bf16"] | None = None,
     ) -> None:
         given = (weight_decay, row_norm, norm_before_transpose, whiten, iterations, beta, sequential)
         options = dict(zip(_OPTIONS, (*given, whitening, precision), strict=True))

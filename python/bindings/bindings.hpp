@@ -46,6 +46,7 @@ void bind_runs(py::module_& module);
 void bind_logs(py::module_& module);
 void bind_model(py::module_& module);
 void bind_landscape(py::module_& module);
+void bind_solvers(py::module_& module);
 void bind_own_loop(py::module_& module);
 
 }  // namespace abrupt::python

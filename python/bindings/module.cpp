@@ -46,6 +46,7 @@ PYBIND11_MODULE(_core, module) {
   bind_training(module);
   bind_own_loop(module);
   bind_landscape(module);
+  bind_solvers(module);
 }
 
 }  // namespace abrupt::python

@@ -8,7 +8,9 @@
 #include "abrupt/study/fork.hpp"
 #include "abrupt/study/sweep.hpp"
 #include "abrupt/train/import.hpp"
+#include "abrupt/train/quantize_run.hpp"
 #include "bindings.hpp"
+#include "solvers/calibration.hpp"
 
 namespace abrupt::python {
 namespace {
@@ -91,6 +93,14 @@ void import_run(const Path& source, const Path& out, const std::optional<Path>& 
   import_hugging_face(source, out, {config.value_or(""), overrides, registry()}, Follower(progress).monitor());
 }
 
+void quantize_run(const Path& run, const Path& out, std::optional<int64_t> step, const Json& given, int64_t examples,
+                  const Overrides& overrides, py::handle progress) {
+  QuantizeOptions options = {step, {}, examples, overrides};
+  Fields fields(given);
+  solvers::read_quantization(fields, options.quantization);
+  quantize(open_run(run), out, options, Follower(progress).monitor());
+}
+
 Json bench_config(const Json& config, const Overrides& overrides, int64_t steps) {
   return bench(experiment_from(config, overrides), steps);
 }
@@ -148,6 +158,7 @@ void bind_training(py::module_& module) {
   module.def("fork", fork_run, WithoutGil());
   module.def("zoom", zoom_run, WithoutGil());
   module.def("import_hugging_face", import_run, WithoutGil());
+  module.def("quantize", quantize_run, WithoutGil());
   module.def("bench", bench_config, WithoutGil());
   module.def("analyze", analyze_run, WithoutGil());
   module.def("forecast", forecast_run, WithoutGil());

@@ -29,9 +29,11 @@ std::map<std::string, Analysis> known(const Registry& registry) {
   ABRUPT_ADD(logit_lens);
   ABRUPT_ADD(patching);
   ABRUPT_ADD(probes);
+  ABRUPT_ADD(quantization);
   ABRUPT_ADD(signatures);
   ABRUPT_ADD(trajectories);
   ABRUPT_ADD(transplant);
+  ABRUPT_ADD(transport);
 #undef ABRUPT_ADD
   return all;
 }

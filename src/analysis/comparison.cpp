@@ -9,8 +9,8 @@
 #include <limits>
 #include <utility>
 
-#include "abrupt/analysis/nuclear_norm.hpp"
 #include "abrupt/model/inference.hpp"
+#include "abrupt/solvers/nuclear_norm.hpp"
 #include "analysis/columns.hpp"
 #include "tasks/batches.hpp"
 #include "tasks/matrix_structure.hpp"

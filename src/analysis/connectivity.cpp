@@ -3,6 +3,7 @@
 #include <ATen/TensorOperators.h>
 
 #include "analysis/columns.hpp"
+#include "analysis/matching.hpp"
 #include "analysis/models.hpp"
 #include "tasks/answers.hpp"
 
@@ -41,8 +42,14 @@ Analysis connectivity_analysis() {
   const auto prepare = [](const Subject& subject) -> MeasureAtStep {
     return [subject, batch = subject.data()](const Model& model, int64_t step) {
       const int64_t other_step = subject.other ? subject.other->checkpoint_before(step) : subject.run.last_checkpoint();
-      Table table = connect(
-          model, subject.other ? subject.other->model_at(other_step, model.compute()) : subject.final_model, batch);
+      const Model other = subject.other ? subject.other->model_at(other_step, model.compute()) : subject.final_model;
+      Table table = connect(model, other, batch);
+      if (subject.other && has_matchable_units(model)) {
+        for (Json& row : connect(model, match_units(model, other, batch).model, batch)) {
+          row["scope"] = "matched_" + row["scope"].get<std::string>();
+          table.push_back(row);
+        }
+      }
       for (Json& row : table)
         row.update({{"other", subject.other.value_or(subject.run).name()}, {"other_step", other_step}});
       return table;

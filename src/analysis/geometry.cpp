@@ -141,7 +141,10 @@ Analysis geometry_analysis() {
     FirstWeights(subject.run).fill(first_model);  // the checkpoint of step 0 may be gone
     return prepare_geometry(first_model, subject.final_model, subject.data());
   };
-  return {.prepare = prepare, .uses_final_model = true};
+  const auto objection = [](const Subject& subject) -> std::string {
+    return quantization_of(subject.run) ? "it needs the weights that training began with" : "";
+  };
+  return {.prepare = prepare, .uses_final_model = true, .run_objection = objection};
 }
 
 }  // namespace abrupt::analysis

@@ -15,6 +15,7 @@
 #include "abrupt/model/inference.hpp"
 #include "analysis/built_in.hpp"
 #include "analysis/columns.hpp"
+#include "solvers/robust_ridge.hpp"
 #include "tasks/batches.hpp"
 
 namespace abrupt::analysis {
@@ -27,8 +28,9 @@ constexpr int64_t fewest_probed = 16, most_probed = 2304;  // sequences
 constexpr int64_t most_probed_positions = 128 * most_probed;
 
 struct AffineMap {
-  at::Tensor weight;  ///< [width, values]
+  at::Tensor weight;  ///< [width, 2 × values]: the plain fit, and then the robust one
   at::Tensor bias;
+  double spread = 0;  ///< the states' root mean square distance from their mean
 };
 
 /// Ridge regression from sums, so that no state is kept.
@@ -37,6 +39,7 @@ class Regression {
   Regression(int64_t width, int64_t values, const at::TensorOptions& options)
       : x_(at::zeros({width}, options)),
         y_(at::zeros({values}, options)),
+        yy_(at::zeros({values}, options)),
         xx_(at::zeros({width, width}, options)),
         xy_(at::zeros({width, values}, options)) {}
 
@@ -44,24 +47,27 @@ class Regression {
     count_ += states.size(0);
     x_ += states.sum(0);
     y_ += targets.sum(0);
+    yy_ += targets.square().sum(0);
     xx_.addmm_(states.t(), states);
     xy_.addmm_(states.t(), targets);
   }
 
-  AffineMap solve() const {
+  AffineMap solve(const std::vector<int64_t>& widths) const {
     const auto x_mean = x_ / count_;
     const auto y_mean = y_ / count_;
     const auto covariance = xx_ / count_ - x_mean.outer(x_mean);
     // The second term is for states that do not vary: it outweighs the rounding error of the line above.
     const auto penalty = ridge * covariance.diagonal().mean() + 1e-14 * x_mean.square().sum();
     covariance.diagonal().add_(penalty.clamp_min(std::numeric_limits<float>::min()));
-    const auto weight = at::linalg_solve(covariance, xy_ / count_ - x_mean.outer(y_mean));
-    return {weight, y_mean - x_mean.matmul(weight)};
+    const auto cross = xy_ / count_ - x_mean.outer(y_mean);
+    const auto robust = solvers::most_robust_weights(covariance, cross, yy_ / count_ - y_mean.square(), widths);
+    const auto weight = at::cat({at::linalg_solve(covariance, cross), robust}, 1);
+    return {weight, y_mean.repeat(2) - x_mean.matmul(weight), covariance.trace().sqrt().item<double>()};
   }
 
  private:
   int64_t count_ = 0;
-  at::Tensor x_, y_, xx_, xy_;
+  at::Tensor x_, y_, yy_, xx_, xy_;
 };
 
 /// Every target and its control side by side, so that one regression a layer serves them all.
@@ -117,7 +123,7 @@ Stacked stack_with_controls(const ProbeTargets& targets, const Batch& batch, int
 
 /// The map from each hook point's state to `targets`.
 std::vector<AffineMap> fit(const Model& model, const std::vector<std::string>& hooks, const Batch& batch,
-                           const at::Tensor& targets, const at::Tensor& counted) {
+                           const at::Tensor& targets, const at::Tensor& counted, const std::vector<int64_t>& widths) {
   std::vector<Regression> regressions;
   int64_t begin = 0;
   for (const auto& slice : batch_slices(model, batch)) {
@@ -132,7 +138,7 @@ std::vector<AffineMap> fit(const Model& model, const std::vector<std::string>& h
     begin += slice.targets.size(0);
   }
   std::vector<AffineMap> maps(hooks.size());
-  std::ranges::transform(regressions, maps.begin(), &Regression::solve);
+  std::ranges::transform(regressions, maps.begin(), [&](const Regression& one) { return one.solve(widths); });
   return maps;
 }
 
@@ -168,8 +174,8 @@ Table probes(const Model& model, const Batch& batch, const ProbeTargets& targets
   const auto test = sequences(batch, 0, test_size);
 
   const auto hooks = model.architecture().state_points();
-  const auto readings =
-      read(model, hooks, test, fit(model, hooks, sequences(batch, test_size, size), fit_values, fit_counted));
+  const auto maps = fit(model, hooks, sequences(batch, test_size, size), fit_values, fit_counted, stacked.widths);
+  const auto readings = read(model, hooks, test, maps);
   const auto errors_of = [&](const at::Tensor& answers) {
     return ((answers - test_values).square() * test_counted.unsqueeze(2)).split_with_sizes(stacked.widths, 2);
   };
@@ -177,7 +183,9 @@ Table probes(const Model& model, const Batch& batch, const ProbeTargets& targets
 
   Table table;
   for (size_t layer = 0; layer < hooks.size(); ++layer) {
-    const auto errors = errors_of(readings[layer]);
+    const auto both = readings[layer].chunk(2, 2), both_norms = maps[layer].weight.norm(2, {0}).chunk(2);
+    const auto errors = errors_of(both[0]), robust_errors = errors_of(both[1]);
+    const auto norms = both_norms[0].split(stacked.widths), robust_norms = both_norms[1].split(stacked.widths);
     for (size_t target = 0; target < errors.size(); ++target) {
       const auto error = errors[target].mean(2);
       const auto variance = variances[target].mean(2);
@@ -185,6 +193,15 @@ Table probes(const Model& model, const Batch& batch, const ProbeTargets& targets
       row.update(stacked.labels[target]);
       add_by_group(row, "error", error, test, test_counted);
       add_by_group(row, "r2", variance - error, test, variance);
+      const at::Tensor limit = (variances[target].sum() + errors[target].sum()) / 2;
+      const auto radius = [&](const at::Tensor& squares, const at::Tensor& norm) {
+        const at::Tensor survived = solvers::survived_radius(squares.sum(), (squares.sqrt() * norm).sum(),
+                                                             test_counted.sum() * norm.square().sum(), limit);
+        return errors[target].sum().lt(limit).item<bool>() ? survived.item<double>() / maps[layer].spread : 0;
+      };
+      row["radius"] = radius(errors[target], norms[target]);
+      row["robust_radius"] = radius(robust_errors[target], robust_norms[target]);
+      row["robust_r2"] = (1 - robust_errors[target].sum() / variances[target].sum()).item<double>();
       table.push_back(std::move(row));
     }
   }
@@ -203,7 +220,7 @@ Analysis probes_analysis() {
     if (subject.data(fewest_probed).targets.size(0) == fewest_probed) return "";
     return detail::concat("it needs ", fewest_probed, " examples or more, to fit on some and test on others");
   };
-  return {.prepare = prepare, .run_objection = objection};
+  return {.prepare = prepare, .options = {{"robust", true}}, .run_objection = objection};
 }
 
 }  // namespace abrupt::analysis

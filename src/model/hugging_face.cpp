@@ -11,6 +11,7 @@
 #include "io/files.hpp"
 #include "io/json_files.hpp"
 #include "model/hugging_face_folder.hpp"
+#include "model/quantized.hpp"
 
 namespace abrupt {
 namespace fs = std::filesystem;
@@ -93,6 +94,8 @@ std::vector<fs::path> companions_in(const fs::path& folder) {
 
 void export_hugging_face(const Model& model, const fs::path& folder) {
   if (!model.is_transformer()) throw InputError("only the built-in transformer can be exported to Hugging Face");
+  if (is_quantized(model))
+    throw InputError("a quantized model cannot be exported: transformers has no layer like its own");
   const HuggingFaceArchitecture architecture = architecture_of(model.options(), model.dimensions());
   LazyTensors tensors;
   for (const StoredTensor& tensor : architecture.tensors) {

@@ -29,13 +29,6 @@ ops::Affine affine(const Weights& weights, const std::string& name) {
   return {value(name + ".weight"), value(name + ".bias")};
 }
 
-ops::BlockWeights block_weights(const Weights& weights, const std::string& block) {
-  const auto at = [&](const char* name) { return affine(weights, block + name); };
-  return {at("attn.query"), at("attn.key"),        at("attn.value"),   at("attn.output"),
-          at("attn_norm"),  at("mlp.input"),       at("mlp.output"),   at("mlp_norm"),
-          at("mlp.gate"),   at("attn.query_norm"), at("attn.key_norm")};
-}
-
 /// Sees the points whose names begin with `prefix`.
 ops::Tap tap_of(const ActiveHooks& hook, const std::string& prefix = "") {
   return [&hook, prefix](std::string_view point, const at::Tensor& activation) {
@@ -45,17 +38,6 @@ ops::Tap tap_of(const ActiveHooks& hook, const std::string& prefix = "") {
 
 bool hooks_below(const ActiveHooks& hook, const std::string& prefix) {
   return hook.any([&](const std::string& point) { return point.starts_with(prefix); });
-}
-
-at::Tensor through_block(at::Tensor state, const std::string& block, const Weights& weights, const BlockForm& form,
-                         const at::Tensor& mask, const ActiveHooks& hook, const Compute& compute) {
-  const std::string input = block + "hook_resid_pre", output = block + output_hook(form);
-  const bool hooked_inside =
-      hook.any([&](const std::string& point) { return point.starts_with(block) && point != input && point != output; });
-  state = hook(input, state);
-  state = ops::block({state, block_weights(weights, block), form, compute, mask,
-                      hooked_inside ? tap_of(hook, block) : nullptr, hooks_below(hook, block + "ln")});
-  return hook(output, state);
 }
 
 /// From the last block's output to what the readout reads.
@@ -72,6 +54,13 @@ at::Tensor before_readout(at::Tensor state, const Weights& weights, const ModelO
 }
 
 }  // namespace
+
+ops::BlockWeights block_weights(const Weights& weights, const std::string& prefix) {
+  const auto at = [&](const char* name) { return affine(weights, prefix + name); };
+  return {at("attn.query"), at("attn.key"),        at("attn.value"),   at("attn.output"),
+          at("attn_norm"),  at("mlp.input"),       at("mlp.output"),   at("mlp_norm"),
+          at("mlp.gate"),   at("attn.query_norm"), at("attn.key_norm")};
+}
 
 TransformerArchitecture::TransformerArchitecture(ModelOptions options, Dimensions dimensions)
     : options_(filled_in(std::move(options), dimensions)), dimensions_(std::move(dimensions)) {
@@ -125,6 +114,24 @@ at::Tensor TransformerArchitecture::forward(const Weights& weights, const Inputs
   return forward_from(0, state, weights, inputs.attention_mask, hook, compute);
 }
 
+at::Tensor TransformerArchitecture::block(const ops::BlockCall& call, const std::string& /*prefix*/,
+                                          const Weights& /*weights*/) const {
+  return ops::block(call);
+}
+
+at::Tensor TransformerArchitecture::through_block(at::Tensor state, const std::string& prefix, const Weights& weights,
+                                                  const at::Tensor& mask, const ActiveHooks& hook,
+                                                  const Compute& compute) const {
+  const std::string input = prefix + "hook_resid_pre", output = prefix + output_hook(options_.block);
+  const bool hooked_inside = hook.any(
+      [&](const std::string& point) { return point.starts_with(prefix) && point != input && point != output; });
+  state = hook(input, state);
+  state = block({state, block_weights(weights, prefix), options_.block, compute, mask,
+                 hooked_inside ? tap_of(hook, prefix) : nullptr, hooks_below(hook, prefix + "ln")},
+                prefix, weights);
+  return hook(output, state);
+}
+
 at::Tensor TransformerArchitecture::forward_from(int64_t layer, at::Tensor state, const Weights& weights,
                                                  const at::Tensor& attention_mask, const ActiveHooks& hook,
                                                  const Compute& compute) const {
@@ -132,7 +139,7 @@ at::Tensor TransformerArchitecture::forward_from(int64_t layer, at::Tensor state
   at::Tensor mask = attention_mask;
   if (mask.defined()) mask = visible_keys(mask, {form.causal, form.attention_window}, state.size(1), compute.device);
   for (; layer < options_.layers; ++layer) {
-    state = through_block(state, block_prefix(layer), weights, form, mask, hook, compute);
+    state = through_block(state, block_prefix(layer), weights, mask, hook, compute);
   }
 
   ops::Affine readout = affine(weights, "readout");

@@ -2,6 +2,7 @@
 
 #include "abrupt/model/architecture.hpp"
 #include "abrupt/model/options.hpp"
+#include "ops/block.hpp"
 
 namespace abrupt {
 
@@ -31,9 +32,18 @@ class TransformerArchitecture : public Architecture {
   /// [vocabulary, width]; undefined if the model reads no tokens.
   at::Tensor token_table(const Weights& weights) const;
 
+ protected:
+  /// Computes the block whose names begin with `prefix`.
+  virtual at::Tensor block(const ops::BlockCall& call, const std::string& prefix, const Weights& weights) const;
+
  private:
+  at::Tensor through_block(at::Tensor state, const std::string& prefix, const Weights& weights, const at::Tensor& mask,
+                           const ActiveHooks& hook, const Compute& compute) const;
+
   ModelOptions options_;
   Dimensions dimensions_;
 };
+
+ops::BlockWeights block_weights(const Weights& weights, const std::string& prefix);
 
 }  // namespace abrupt

@@ -37,13 +37,13 @@ at::Tensor scaled_frequencies(const at::Tensor& frequencies, const RotaryScaling
 }
 
 at::Tensor attention(const at::Tensor& input, const BlockWeights& weights, const BlockForm& form, Precision precision,
-                     const at::Tensor& mask, const Tap& tap) {
-  const auto by_head = [&](std::string_view hook, const Affine& map, int64_t heads) {
-    return tap(hook, linear(input, map, precision).unflatten(-1, {heads, -1}));
+                     const at::Tensor& mask, const Tap& tap, const LinearMap& map) {
+  const auto by_head = [&](std::string_view hook, const at::Tensor& mapped, int64_t heads) {
+    return tap(hook, mapped.unflatten(-1, {heads, -1}));
   };
-  auto query = by_head("attn.hook_q", weights.query, form.heads);
-  auto key = by_head("attn.hook_k", weights.key, form.key_heads.value_or(form.heads));
-  auto value = by_head("attn.hook_v", weights.value, form.key_heads.value_or(form.heads));
+  auto query = by_head("attn.hook_q", map("attn.query", input, weights.query), form.heads);
+  auto key = by_head("attn.hook_k", map("attn.key", input, weights.key), form.key_heads.value_or(form.heads));
+  auto value = by_head("attn.hook_v", map("attn.value", input, weights.value), form.key_heads.value_or(form.heads));
   query = normalize_heads(query, weights.query_norm, form);
   key = normalize_heads(key, weights.key_norm, form);
   if (form.position_encoding == PositionEncoding::rotary) {
@@ -60,15 +60,16 @@ at::Tensor attention(const at::Tensor& input, const BlockWeights& weights, const
                           : visible_scores(scores, form);
   const auto pattern = tap("attn.hook_pattern", tap("attn.hook_attn_scores", scores).softmax(-1));
   const auto mixed = tap("attn.hook_z", product(pattern, value, precision).transpose(1, 2));
-  return linear(mixed.flatten(2), weights.attention_output, precision);
+  return map("attn.output", mixed.flatten(2), weights.attention_output);
 }
 
-at::Tensor mlp(const at::Tensor& input, const BlockWeights& weights, const BlockForm& form, Precision precision,
-               const Tap& tap) {
-  const auto pre = tap("mlp.hook_pre", linear(input, form.gated_mlp ? weights.mlp_gate : weights.mlp_input, precision));
+at::Tensor mlp(const at::Tensor& input, const BlockWeights& weights, const BlockForm& form, const Tap& tap,
+               const LinearMap& map) {
+  const auto mapped = [&] { return map("mlp.input", input, weights.mlp_input); };
+  const auto pre = tap("mlp.hook_pre", form.gated_mlp ? map("mlp.gate", input, weights.mlp_gate) : mapped());
   auto post = activate(pre, form.activation);
-  if (form.gated_mlp) post = post * tap("mlp.hook_pre_linear", linear(input, weights.mlp_input, precision));
-  return linear(tap("mlp.hook_post", post), weights.mlp_output, precision);
+  if (form.gated_mlp) post = post * tap("mlp.hook_pre_linear", mapped());
+  return map("mlp.output", tap("mlp.hook_post", post), weights.mlp_output);
 }
 
 }  // namespace
@@ -132,6 +133,12 @@ at::Tensor normalize(const at::Tensor& input, const Affine& weights, const Block
 }
 
 at::Tensor plain_block(const BlockCall& call) {
+  return block_with_maps(call, [&](const char*, const at::Tensor& input, const Affine& weights) {
+    return linear(input, weights, call.compute.precision);
+  });
+}
+
+at::Tensor block_with_maps(const BlockCall& call, const LinearMap& map) {
   const at::Tensor& input = call.input;
   const Tap see = call.tap ? call.tap : [](std::string_view, const at::Tensor& activation) { return activation; };
   const Tap see_norms = call.taps_norms ? call.tap : nullptr;
@@ -144,11 +151,11 @@ at::Tensor plain_block(const BlockCall& call) {
   const NormPlace place = call.form.norm_place;
   const auto attended = [&](const at::Tensor& x) {
     const auto output = attention(place == NormPlace::pre ? ln1(x) : x, call.weights, call.form, call.compute.precision,
-                                  call.mask, see);
+                                  call.mask, see, map);
     return see("hook_attn_out", place == NormPlace::branch_output ? ln1(output) : output);
   };
   const auto mapped = [&](const at::Tensor& x) {
-    const auto output = mlp(place == NormPlace::pre ? ln2(x) : x, call.weights, call.form, call.compute.precision, see);
+    const auto output = mlp(place == NormPlace::pre ? ln2(x) : x, call.weights, call.form, see, map);
     return see("hook_mlp_out", place == NormPlace::branch_output ? ln2(output) : output);
   };
   const auto sum = input + attended(input);

@@ -65,6 +65,12 @@ at::Tensor recomputed_block(const BlockCall& call);
 /// The definition.
 at::Tensor plain_block(const BlockCall& call);
 
+/// Applies one of a block's linear maps. `name` is such as "attn.query".
+using LinearMap = std::function<at::Tensor(const char* name, const at::Tensor& input, const Affine& weights)>;
+
+/// The definition, with `map` in the place of `linear`.
+at::Tensor block_with_maps(const BlockCall& call, const LinearMap& map);
+
 /// What runs a block of this form that has no mask and no tap: "reference", "fused", or the tuned code's instruction
 /// set.
 std::string block_kernels(const BlockForm& form, const Compute& compute);

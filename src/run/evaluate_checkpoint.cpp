@@ -5,6 +5,7 @@
 #include "abrupt/model/inference.hpp"
 #include "core/device.hpp"
 #include "io/safetensors.hpp"
+#include "model/intervened.hpp"
 #include "run/layout.hpp"
 #include "run/machine.hpp"
 #include "run/measuring.hpp"
@@ -49,15 +50,17 @@ Json evaluate_checkpoint(const Run& run, const EvalOptions& options, const Warn&
   const Batch data = evaluation_data(experiment, options.split);
 
   // Means are those of the run's own held-out data, whatever is being measured, unless that has another length.
-  const Inputs inputs = data.inputs(), sample = interventions.empty() ? inputs : run.held_out().inputs();
-  const Hooks hooks = to_hooks(interventions, model, sample.length() == inputs.length() ? sample : inputs);
-  const Answers answers = answer(model, data, hooks);
+  const Inputs inputs = data.inputs(), own = interventions.empty() ? inputs : run.held_out().inputs();
+  const Inputs& sample = own.length() == inputs.length() ? own : inputs;
+  const auto [edited, hooks] = intervened(model, interventions, sample);
+  const Answers answers = answer(edited, data, hooks);
 
   if (!options.out.empty()) {
     NamedTensors tensors = tensors_of(data);
     tensors.merge(tensors_of(answers, data));
-    if (!options.record.empty()) tensors.merge(record(model, inputs, options.record, hooks));
-    if (options.logits) tensors["logits"] = predict(model, inputs, hooks);
+    if (!options.record.empty())
+      tensors.merge(record(model, inputs, options.record, to_hooks(interventions, model, sample)));
+    if (options.logits) tensors["logits"] = predict(edited, inputs, hooks);
     write_safetensors(options.out, tensors);
   }
   Json row = {{"step", step}};

@@ -9,6 +9,7 @@
 #include "run/layout.hpp"
 #include "run/record.hpp"
 #include "run/recorded.hpp"
+#include "solvers/calibration.hpp"
 
 namespace abrupt {
 namespace {
@@ -110,8 +111,18 @@ std::optional<int64_t> end_of_imported_series(const Run& run) {
   return step.is_null() ? std::nullopt : std::optional(step.get<int64_t>());
 }
 
+std::optional<QuantizationOptions> quantization_of(const Run& run) {
+  const Json stored = read_record(run.folder()).first_weights.value("/quantized/options"_json_pointer, Json());
+  if (stored.is_null()) return std::nullopt;
+  QuantizationOptions options;
+  Fields fields(stored, "first_weights.quantized.options");
+  solvers::read_quantization(fields, options);
+  return options;
+}
+
 void require_trained_here(const Run& run) {
   run_folder::refuse_recorded(run.folder());
+  if (quantization_of(run)) throw InputError(run.folder(), " is quantized, so it can be measured but not trained");
   if (!end_of_imported_series(run)) return;
   throw InputError(run.folder(),
                    " holds checkpoints that were trained elsewhere, with batches and an optimizer that it does not "

@@ -3,6 +3,7 @@
 #include <memory>
 
 #include "abrupt/run/run.hpp"
+#include "abrupt/solvers/quantization.hpp"
 #include "io/safetensors.hpp"
 
 namespace abrupt {
@@ -38,7 +39,10 @@ std::shared_ptr<const HuggingFaceFolder> imported_folder(const Run& run);
 /// The step at which the run's copy of a Hugging Face folder was saved, if the run is a series of such folders.
 std::optional<int64_t> end_of_imported_series(const Run& run);
 
-/// Refuses such a series and a recorded run, which nothing can replay: their batches and optimizer are not known.
+/// How the run's one checkpoint was quantized, if it was.
+std::optional<QuantizationOptions> quantization_of(const Run& run);
+
+/// Refuses such a series, a recorded run and a quantized one, which nothing can replay.
 void require_trained_here(const Run& run);
 
 /// Refuses what `train` would refuse of `train.start_from`, and writes nothing.

@@ -5,6 +5,7 @@
 #include "core/names.hpp"
 #include "experiment/parts.hpp"
 #include "io/json_files.hpp"
+#include "model/quantized.hpp"
 #include "run/checkpoint.hpp"
 #include "run/curves.hpp"
 #include "run/first_weights.hpp"
@@ -40,6 +41,11 @@ Model load_model(const Run& run, int64_t step, const Experiment& experiment, con
   const Checkpoint checkpoint(run.folder(), step);
   checkpoint.verify(Checkpoint::Part::weights);
   if (const auto foreign = checkpoint.foreign_to(read_record(run.folder())); foreign && warn) warn(*foreign);
+  if (const std::optional<QuantizationOptions> quantization = quantization_of(run)) {
+    const SafetensorsFile file = checkpoint.open_weights();
+    return unpacked_model(experiment.model, make_task(experiment)->info().dimensions, compute, *quantization,
+                          [&](const std::string& name) { return file.read(name); });
+  }
   Model model = make_model(experiment, compute);
   checkpoint.open_weights().read_into(model.weights());
   return model;

@@ -107,9 +107,10 @@ Json calibrate_sgld(const BatchLoss& loss, const std::vector<at::Tensor>& parame
     const double difference = std::abs(larger["learning_coefficient"].get<double>() / estimate - 1);
     // Chains whose steps are too small to go anywhere give mostly noise, which may agree by chance.
     const double errors =
-        larger["learning_coefficient_se"].get<double>() + last["learning_coefficient_se"].get<double>();
-    const double doubt = difference + errors / std::abs(estimate);
-    const bool confirmed = difference <= agreement && doubt <= 3 * agreement;
+        (larger["learning_coefficient_se"].get<double>() + last["learning_coefficient_se"].get<double>()) /
+        std::abs(estimate);
+    const double doubt = difference + errors;
+    const bool confirmed = difference <= agreement && errors <= agreement;
     if (confirmed || doubt < least_doubt)
       calibration.update({{"step_size", larger["step_size"]}, {"confirmed", confirmed}});
     if (confirmed) break;

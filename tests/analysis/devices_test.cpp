@@ -49,56 +49,56 @@ void expect_as_on_the_cpu(c10::Device device, const TableOf& analyze) {
 
 ABRUPT_DEVICE_SUITE(AsOnTheCpu);
 
-using Model = const Transformer&;
+using Given = const Transformer&;
 
 TEST_P(AsOnTheCpu, Copying) {
   expect_as_on_the_cpu(device(),
-                       [](Model model, Model, const Batch& batch) { return analysis::copying(model, batch); });
+                       [](Given model, Given, const Batch& batch) { return analysis::copying(model, batch); });
 }
 
 TEST_P(AsOnTheCpu, Ablation) {
   expect_as_on_the_cpu(device(),
-                       [](Model model, Model, const Batch& batch) { return analysis::ablation(model, batch, side); });
+                       [](Given model, Given, const Batch& batch) { return analysis::ablation(model, batch, side); });
 }
 
 TEST_P(AsOnTheCpu, Attention) {
   expect_as_on_the_cpu(device(),
-                       [](Model model, Model, const Batch& batch) { return analysis::attention(model, batch, side); });
+                       [](Given model, Given, const Batch& batch) { return analysis::attention(model, batch, side); });
 }
 
 TEST_P(AsOnTheCpu, Patching) {
   expect_as_on_the_cpu(device(),
-                       [](Model model, Model, const Batch& batch) { return analysis::patching(model, batch); });
+                       [](Given model, Given, const Batch& batch) { return analysis::patching(model, batch); });
 }
 
 TEST_P(AsOnTheCpu, Transplant) { expect_as_on_the_cpu(device(), analysis::transplant); }
 
 TEST_P(AsOnTheCpu, Probes) {
-  expect_as_on_the_cpu(device(), [](Model model, Model, const Batch& batch) {
+  expect_as_on_the_cpu(device(), [](Given model, Given, const Batch& batch) {
     return analysis::probes(model, batch, analysis::matrix_targets(batch, side), 8);
   });
 }
 
 TEST_P(AsOnTheCpu, Embeddings) {
-  expect_as_on_the_cpu(device(), [](Model model, Model other, const Batch& batch) {
+  expect_as_on_the_cpu(device(), [](Given model, Given other, const Batch& batch) {
     return analysis::embeddings(model, other, batch, side);
   });
 }
 
 TEST_P(AsOnTheCpu, Baseline) {
-  expect_as_on_the_cpu(device(), [](Model model, Model, const Batch&) {
+  expect_as_on_the_cpu(device(), [](Given model, Given, const Batch&) {
     return analysis::baseline(model, small_matrices, {.size = 8});
   });
 }
 
 TEST_P(AsOnTheCpu, Generalization) {
-  expect_as_on_the_cpu(device(), [](Model model, Model, const Batch&) {
+  expect_as_on_the_cpu(device(), [](Given model, Given, const Batch&) {
     return analysis::generalization(model, small_matrices, {.size = 8});
   });
 }
 
 TEST_P(AsOnTheCpu, Geometry) {
-  expect_as_on_the_cpu(device(), [](Model model, Model other, const Batch& batch) {
+  expect_as_on_the_cpu(device(), [](Given model, Given other, const Batch& batch) {
     return analysis::geometry(model, other, other, batch);
   });
 }

@@ -33,7 +33,7 @@ def test_the_example_with_its_own_model_drops_forks_sweeps_and_is_drawn(abrupt, 
     assert swept["statuses"] == {"finished": 2}
 
     tables = own.json("analyze", run, "--steps", "0,3000")["tables"]
-    assert set(tables) == {"feature_shares", "geometry", "patching", "probes", "transplant"}
+    assert set(tables) == {"feature_shares", "geometry", "logit_lens", "patching", "probes", "signatures", "transplant"}
     r2 = {
         (x["step"], x["layer"]): x["r2"]
         for x in table(Path(tables["probes"]))

@@ -465,6 +465,7 @@ def test_a_users_task_gets_figures_for_each_analysed_split(abrupt, visit, tmp_pa
         subprocess.run([program, *arguments], check=True, capture_output=True, timeout=600)
     page = visit(tmp_path / "run" / "report.html")
     general = {"attention", "ablation", "patching", "transplant", "probes", "embeddings", "geometry"}
+    general |= {"signatures", "logit_lens"}
     assert set(page.locator("nav a").all_inner_texts()) == general
     rows = read_rows(tmp_path / "run" / "analysis" / "ablation.jsonl")
     for split in ["held_out", "train"]:

@@ -88,7 +88,8 @@ def test_heads_are_scored_on_the_places_that_an_answer_needs(abrupt, run, tmp_pa
 def test_the_analyses_that_fit_run_and_the_others_say_why_not(abrupt, run):
     abrupt("analyze", run, "--steps", 20)
     done = {file.stem for file in (run / "analysis").glob("*.jsonl")}
-    assert done == {"ablation", "attention", "embeddings", "geometry", "patching", "probes", "transplant"}
+    general = {"ablation", "attention", "embeddings", "geometry", "patching", "probes", "transplant"}
+    assert done == general | {"signatures", "logit_lens"}
     assert "needs matrix_completion" in abrupt("analyze", run, "baseline", status=2).stderr
 
 
@@ -108,6 +109,6 @@ def test_a_model_of_real_inputs_resumes_completes_and_takes_every_analysis(abrup
     np.testing.assert_allclose(completed[hidden], seen["predictions"][hidden], atol=1e-5)
 
     abrupt("analyze", run, "--steps", 20)
-    assert len(list((run / "analysis").glob("*.jsonl"))) == 11
+    assert len(list((run / "analysis").glob("*.jsonl"))) == 13
     tokens = rows(run / "analysis" / "embeddings.jsonl")[0]
     assert tokens["explained"][0] == pytest.approx(1), "the values' embeddings lie on a line"

@@ -41,7 +41,7 @@ def test_modular_addition_splits_all_pairs_and_sums_them(abrupt, tmp_path):
     abrupt("eval", tmp_path, "--split", "train", "--out", tmp_path / "train.safetensors")
     train, modulus = load_file(tmp_path / "train.safetensors"), task["modulus"]
     tokens, targets = (np.vstack([data[key], train[key]]) for key in ("tokens", "targets"))
-    assert len(train["tokens"]) == round(task["train_fraction"] * modulus**2)
+    assert len(train["tokens"]) == int(task["train_fraction"] * modulus**2 + 0.5)
     assert len(np.unique(tokens, axis=0)) == len(tokens) == modulus**2
     assert (targets[:, 2] == (tokens[:, 0] + tokens[:, 1]) % modulus).all()
 

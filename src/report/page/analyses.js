@@ -20,6 +20,8 @@ const ANALYSES = new Map([
   ["gradient_noise", ["How much of the gradient is noise?"]],
   ["trajectories", ["Which targets are learned when?"]],
   ["connectivity", ["Do two models share a basin?"]],
+  ["quantization", ["What survives rounding?"]],
+  ["transport", ["How far do the hidden states move?"]],
 ]);
 
 /** A prefix keeps the name of a program's own analysis apart from the page's other ids. */

@@ -1,4 +1,4 @@
-#include "abrupt/analysis/nuclear_norm.hpp"
+#include "abrupt/solvers/nuclear_norm.hpp"
 
 #include <gtest/gtest.h>
 

@@ -1,0 +1,70 @@
+#include <algorithm>
+
+#include "commands.hpp"
+#include "console.hpp"
+#include "core/device.hpp"
+#include "core/names.hpp"
+#include "io/numeric_table.hpp"
+#include "io/safetensors.hpp"
+#include "run/layout.hpp"
+
+namespace abrupt::command {
+namespace {
+
+/// Columns with the same names are paired by those, and any others by their order.
+std::pair<Cloud, Cloud> read_clouds(const Transport& arguments, c10::Device device) {
+  NumericTable source = read_numeric_table(arguments.source, arguments.ignored, warn);
+  NumericTable target = read_numeric_table(arguments.target, arguments.ignored, warn);
+  const auto take_weights = [&](NumericTable& table) {
+    if (arguments.weights.empty()) return at::Tensor();
+    const at::Tensor weights = table.take(arguments.weights).to(device);
+    if (weights.min().item<double>() < 0 || weights.max().item<double>() == 0)
+      throw InputError(table.file, ": the weights in ", arguments.weights, " must be 0 or more, and not all 0");
+    return arguments.penalty ? weights : weights / weights.sum();
+  };
+  const at::Tensor source_weights = take_weights(source), target_weights = take_weights(target);
+  if (std::ranges::is_permutation(source.names, target.names)) {
+    target.values = target.columns(source.names);
+  } else if (arguments.options.alpha > 0) {
+    const std::string difference = detail::concat(arguments.source, " has the columns ", listing(source.names),
+                                                  ", but ", arguments.target, " has ", listing(target.names));
+    if (source.names.size() != target.names.size()) throw InputError(difference, "; leave some out with --ignore");
+    warn(difference + "; they are paired in that order");
+  }
+  return {{source.values.to(device), source_weights}, {target.values.to(device), target_weights}};
+}
+
+}  // namespace
+
+Status run(const Transport& arguments, const Context& context) {
+  if (!arguments.out.empty()) run_folder::protect(arguments.out);
+  if (!is_device_name(arguments.device))
+    throw InputError("--device is ", arguments.device, ", but must be one of auto, cpu, cuda, cuda:N");
+  if (arguments.method == "bottleneck" && (arguments.penalty || arguments.options.alpha != 1))
+    throw InputError("--penalty and --alpha are for --method low_rank");
+  const ComputeScope threads(available_cores());
+  const auto [source, target] = read_clouds(arguments, find_device(arguments.device));
+  Json result;
+  NamedTensors plan;
+  if (arguments.method == "bottleneck") {
+    const BottleneckSummary found = bottleneck_transport(source, target);
+    result = {{"cost", found.cost}};
+    plan = {{"sources", found.sources}, {"targets", found.targets}, {"masses", found.masses}};
+  } else {
+    LowRankOptions options = arguments.options;
+    if (arguments.penalty) options.source_penalty = options.target_penalty = *arguments.penalty;
+    const LowRankSummary found = low_rank_transport(source, target, options);
+    if (!found.converged)
+      warn(detail::concat("the cost was still falling after ", found.steps, " steps; raise --steps"));
+    if (found.cost) result["cost"] = *found.cost;
+    if (found.distortion) result["distortion"] = *found.distortion;
+    result.update(
+        {{"objective", found.objective}, {"mass", found.mass}, {"steps", found.steps}, {"converged", found.converged}});
+    plan = {{"source", found.plan.source}, {"target", found.plan.target}, {"masses", found.plan.masses}};
+  }
+  if (!arguments.out.empty()) write_safetensors(arguments.out, plan);
+  print_result(result, context);
+  return success;
+}
+
+}  // namespace abrupt::command

@@ -1,0 +1,26 @@
+"""NumPy's arrays, pandas's tables and nested lists, as the solvers take them."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import ArrayLike
+from torch import Tensor
+
+from abrupt._errors import InputError
+
+Array = Tensor | ArrayLike
+
+
+def as_tensor(values: Array, name: str) -> Tensor:
+    if isinstance(values, Tensor):
+        return values
+    try:
+        kind: Any = np.float32 if getattr(values, "dtype", None) == np.float32 else np.float64
+        return torch.from_numpy(np.require(np.asarray(values, dtype=kind), requirements="CW"))
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{name} must be an array of numbers: {error}") from None
+
+
+def optional_tensor(values: Array | None, name: str) -> Tensor | None:
+    return None if values is None else as_tensor(values, name)

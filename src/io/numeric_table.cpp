@@ -1,0 +1,78 @@
+#include "io/numeric_table.hpp"
+
+#include <ATen/ops/tensor.h>
+
+#include <algorithm>
+#include <cmath>
+#include <set>
+
+#include "core/names.hpp"
+#include "io/csv.hpp"
+
+namespace abrupt {
+
+int64_t NumericTable::place_of(const std::string& name) const {
+  const auto found = std::ranges::find(names, name);
+  if (found != names.end()) return found - names.begin();
+  throw InputError(file, " has no column ", name, "; did you mean ", nearest(name, names), "? It has ", listing(names));
+}
+
+at::Tensor NumericTable::columns(const std::vector<std::string>& wanted) const {
+  std::vector<int64_t> places(wanted.size());
+  std::ranges::transform(wanted, places.begin(), [&](const std::string& name) { return place_of(name); });
+  return values.index_select(1, at::tensor(places));
+}
+
+at::Tensor NumericTable::take(const std::string& name) {
+  at::Tensor taken = columns({name}).squeeze(1);
+  if (names.size() == 1) throw InputError(file, " has no column of numbers but ", name);
+  std::vector<std::string> others = names;
+  std::erase(others, name);
+  values = columns(others);
+  names = others;
+  return taken;
+}
+
+NumericTable read_numeric_table(const std::filesystem::path& file, const std::vector<std::string>& ignored,
+                                const Warn& warn) {
+  Lines lines(file);
+  CsvReader reader(lines);
+  NumericTable table = {file, {}, {}};
+  std::vector<size_t> places, unnamed;
+  std::set<std::string> seen;
+  for (size_t place = 0; place < reader.header().size(); ++place) {
+    const std::string& name = reader.header()[place];
+    if (name.empty()) unnamed.push_back(place);
+    if (name.empty() || std::ranges::count(ignored, name) > 0) continue;
+    if (!seen.insert(name).second) throw InputError(file, " has two columns named ", name);
+    table.names.push_back(name);
+    places.push_back(place);
+  }
+  if (places.empty()) throw InputError(file, " has no named column to read");
+
+  std::vector<double> values;
+  while (reader.next()) {
+    for (const size_t place : places) {
+      const std::optional<double> number = reader.number(place);
+      const std::string &name = reader.header()[place], &text = reader.text(place);
+      if (!number) {
+        throw lines.error("the column ", name, " holds the text \"", text.substr(0, 40),
+                          "\"; make it numbers, or leave it out with --ignore");
+      }
+      if (!std::isfinite(*number)) {
+        throw lines.error("the column ", name, std::isnan(*number) ? " has a missing value" : " is infinite",
+                          "; mend or remove the row, or leave the column out with --ignore");
+      }
+      values.push_back(*number);
+    }
+    std::erase_if(unnamed, [&](size_t place) {
+      const bool is_used = !reader.text(place).empty();
+      if (is_used && warn) warn(detail::concat(file, ": column ", place + 1, " has no name, and is left out"));
+      return is_used;
+    });
+  }
+  table.values = at::tensor(values).view({-1, std::ssize(places)});
+  return table;
+}
+
+}  // namespace abrupt

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <ATen/core/Tensor.h>
+
+#include <filesystem>
+#include <string>
+#include <vector>
+
+#include "abrupt/core/error.hpp"
+
+namespace abrupt {
+
+/// A user's table with a finite number in every cell.
+struct NumericTable {
+  std::filesystem::path file;
+  std::vector<std::string> names;
+  at::Tensor values;  ///< fp64 [row, column]
+
+  /// Refuses a name that it lacks, as the next two do.
+  int64_t place_of(const std::string& name) const;
+  /// Those columns, in that order.
+  at::Tensor columns(const std::vector<std::string>& wanted) const;
+  /// Removes a column, and returns it.
+  at::Tensor take(const std::string& name);
+};
+
+/// Reads what `CsvReader` does, without the columns that `ignored` names. A column with no name, such as the index that
+/// pandas writes, is left out with a warning. Refuses text and gaps, and names their line and column.
+NumericTable read_numeric_table(const std::filesystem::path& file, const std::vector<std::string>& ignored,
+                                const Warn& warn);
+
+}  // namespace abrupt
