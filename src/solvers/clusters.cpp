@@ -14,7 +14,16 @@
 namespace abrupt::solvers {
 namespace {
 
-/// Lloyd's iteration, from the centres of k-means++.
+double silhouette_of(const at::Tensor& distances, const at::Tensor& labels, int64_t count) {
+  const at::Tensor members = at::one_hot(labels, count).to(distances.options()), sizes = members.sum(0);
+  const at::Tensor sums = distances.mm(members), others = members.mv(sizes) - 1;
+  const at::Tensor within = (sums * members).sum(1) / others;
+  const at::Tensor between = (sums / sizes).masked_fill((members > 0) | (sizes == 0), INFINITY).amin(1);
+  return ((between - within) / within.maximum(between)).nan_to_num(0, 0, 0).mul(others > 0).mean().item<double>();
+}
+
+}  // namespace
+
 at::Tensor k_means(const at::Tensor& points, int64_t count, const at::Generator& generator) {
   at::Tensor centres = points.mean(0, true), labels;
   for (int64_t chosen = 0; chosen < count; ++chosen) {
@@ -29,18 +38,8 @@ at::Tensor k_means(const at::Tensor& points, int64_t count, const at::Generator&
     const at::Tensor members = at::one_hot(labels, count).to(points.options()).t();
     centres = members.mm(points) / members.sum(1, true).clamp_min(1);
   }
-  return labels;
+  return centres;
 }
-
-double silhouette_of(const at::Tensor& distances, const at::Tensor& labels, int64_t count) {
-  const at::Tensor members = at::one_hot(labels, count).to(distances.options()), sizes = members.sum(0);
-  const at::Tensor sums = distances.mm(members), others = members.mv(sizes) - 1;
-  const at::Tensor within = (sums * members).sum(1) / others;
-  const at::Tensor between = (sums / sizes).masked_fill((members > 0) | (sizes == 0), INFINITY).amin(1);
-  return ((between - within) / within.maximum(between)).nan_to_num(0, 0, 0).mul(others > 0).mean().item<double>();
-}
-
-}  // namespace
 
 Clusters cluster(const at::Tensor& points) {
   constexpr int64_t most_clusters = 8, most_compared = 512, starts = 3;
@@ -51,7 +50,7 @@ Clusters cluster(const at::Tensor& points) {
   Clusters best = {at::zeros({exact.size(0)}, at::kLong)};
   for (int64_t count = 2; count <= std::min(most_clusters, exact.size(0) - 1); ++count) {
     for (int64_t start = 0; start < starts; ++start) {
-      const at::Tensor labels = k_means(exact, count, generator);
+      const at::Tensor labels = at::cdist(exact, k_means(exact, count, generator)).argmin(1);
       const double silhouette = silhouette_of(distances, labels.index_select(0, sample), count);
       if (silhouette > best.silhouette) best = {labels, count, silhouette};
     }

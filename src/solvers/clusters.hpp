@@ -1,8 +1,12 @@
 #pragma once
 
+#include <ATen/core/Generator.h>
 #include <ATen/core/Tensor.h>
 
 namespace abrupt::solvers {
+
+/// The centres that Lloyd's iteration finds from those of k-means++. The points are fp64 rows on the CPU.
+at::Tensor k_means(const at::Tensor& points, int64_t count, const at::Generator& generator);
 
 struct Clusters {
   at::Tensor labels;  ///< int64, of each point. The largest cluster is 0

@@ -48,6 +48,18 @@ void Dykstra::project(Factors& factors, double step_size, double tolerance, int6
   masses = shared;
 }
 
+void Dykstra::round_to_marginals(Factors& plan) const {
+  for (const int side : {0, 1}) {
+    if (!std::isinf(penalties_[side])) continue;
+    const at::Tensor &factor = plan.sides[side], &weights = weights_[side];
+    const at::Tensor scale = weights.sum() / plan.masses.sum();
+    for (const at::Tensor& part : {plan.sides[0], plan.sides[1], plan.masses}) part.mul_(scale);
+    factor.mul_((weights / factor.sum(0)).clamp_max(1));
+    const at::Tensor lacking = (plan.masses - factor.sum(1)).clamp_min(0);
+    factor.addr_(lacking / lacking.sum().clamp_min(1e-30), (weights - factor.sum(0)).clamp_min(0));
+  }
+}
+
 double Dykstra::penalty(const Factors& plan) const {
   double sum = 0;
   for (const int side : {0, 1}) {

@@ -14,6 +14,9 @@ class Dykstra {
   /// In place. Stops once no logarithm of a component's scaling moves by more than `tolerance`.
   void project(Factors& factors, double step_size, double tolerance, int64_t most_iterations);
 
+  /// Moves the little mass that `project` leaves misplaced, so that a marginal that is to be kept is kept exactly.
+  void round_to_marginals(Factors& plan) const;
+
   /// What the plan's marginals cost.
   double penalty(const Factors& plan) const;
 

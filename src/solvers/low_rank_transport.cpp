@@ -1,11 +1,15 @@
 #include <ATen/TensorOperators.h>
+#include <ATen/ops/cat.h>
+#include <ATen/ops/cdist.h>
 #include <ATen/ops/randn.h>
+#include <ATen/ops/randperm.h>
 
 #include <algorithm>
 #include <cmath>
 
 #include "abrupt/solvers/transport.hpp"
 #include "solvers/arguments.hpp"
+#include "solvers/clusters.hpp"
 #include "solvers/derivatives.hpp"
 #include "solvers/dykstra.hpp"
 
@@ -19,7 +23,7 @@ void check_transport_options(const LowRankOptions& options) {
   const auto require = [](bool holds, const char* name, auto value, const char* range) {
     if (!holds) throw InputError(name, " is ", value, ", but must be ", range);
   };
-  require(options.rank >= 1 && options.rank <= 10'000, "rank", options.rank, "from 1 to 10000");
+  require(options.rank >= 1 && options.rank <= 1000, "rank", options.rank, "from 1 to 1000");
   require(options.alpha >= 0 && options.alpha <= 1, "alpha", options.alpha, "from 0 to 1");
   require(options.source_penalty > 0, "the source's penalty", options.source_penalty, "above 0");
   require(options.target_penalty > 0, "the target's penalty", options.target_penalty, "above 0");
@@ -71,21 +75,35 @@ struct TransportProblem {
   double offset = 0;  ///< what centring each cloud has taken from the cost of every plan
 };
 
-/// Each component leans to a random direction, the same in both clouds. From noise alone, a large problem would first
-/// have to leave the saddle at which the clouds are independent.
-Factors random_start(const TransportProblem& problem, const LowRankOptions& options, int64_t restart) {
+/// Each component begins as a soft cluster of both clouds, laid over each other. From noise alone, a large problem
+/// would have to leave a saddle, and one with distinct groups would end with some of them merged.
+Factors clustered_start(const TransportProblem& problem, const LowRankOptions& options, int64_t restart) {
+  constexpr int tries = 4;
   const at::Generator generator = solvers::generator_of(options.seed, "transport/start", restart);
-  const auto normal = [&](int64_t count) {
-    return at::randn({options.rank, count}, generator, at::kFloat).to(problem.weights[0].options());
-  };
-  const at::Tensor directions = normal(options.alpha > 0 ? problem.points[0].size(1) : 1);
-  Factors start;
+  Sides overlaid, samples;
   for (const int side : {0, 1}) {
     // Clouds in different spaces share only the distance from their centres.
     const at::Tensor own = options.alpha > 0 ? problem.points[side] : problem.structures[side].norm(2, {1}, true);
-    const at::Tensor along = directions.mm((own - own.mean(0)).t());
-    const at::Tensor logits = along.div_(along.square().mean().sqrt().clamp_min(1e-30)).add_(normal(own.size(0)), 0.5);
-    start.sides[side] = logits.clamp_(-8, 8).softmax(0).mul_(problem.weights[side]);
+    const at::Tensor apart = own - own.mean(0);
+    overlaid[side] = apart / apart.square().mean().sqrt().clamp_min(1e-30);
+    const at::Tensor chosen = at::randperm(own.size(0), generator).slice(0, 0, 512 + 4 * options.rank);
+    samples[side] = overlaid[side].index_select(0, chosen.to(own.device())).to(at::kCPU, at::kDouble);
+  }
+  const at::Tensor sample = at::cat(samples);
+  at::Tensor centres;
+  double spread = INFINITY;
+  for (int attempt = 0; attempt < tries; ++attempt) {
+    const at::Tensor found = solvers::k_means(sample, options.rank, generator);
+    const auto within = at::cdist(sample, found).amin(1).square().mean().item<double>();
+    if (attempt == 0 || within < spread) std::tie(centres, spread) = std::tie(found, within);
+  }
+
+  Factors start;
+  for (const int side : {0, 1}) {
+    const at::Tensor squares = at::cdist(centres.to(overlaid[side].options()), overlaid[side]).square_();
+    const at::Tensor logits = squares.sub_(squares.amin(0)).div_(-spread - 1e-6).clamp_min_(-10);
+    logits.add_(at::randn(logits.sizes(), generator, at::kFloat).to(logits.options()), 0.1);
+    start.sides[side] = logits.softmax(0).mul_(problem.weights[side]);
   }
   start.masses = (start.sides[0].sum(1) + start.sides[1].sum(1)) / 2;
   return start;
@@ -117,7 +135,7 @@ LowRankSummary mirror_descent(Factors plan, const TransportProblem& problem, con
                               const LowRankOptions& options) {
   constexpr double largest_exponent = 30;
   const bool is_double = plan.masses.scalar_type() == at::kDouble;
-  const double precision = is_double ? 1e-10 : 2e-6, least = is_double ? 1e-150 : 1e-25;  // denormals are slow
+  const double precision = is_double ? 1e-12 : 2e-6, least = is_double ? 1e-150 : 1e-25;  // denormals are slow
   solvers::Dykstra dykstra(problem.weights, {options.source_penalty, options.target_penalty}, options.rank);
   LowRankSummary summary;
   double unit = 1, before = NAN;
@@ -140,10 +158,11 @@ LowRankSummary mirror_descent(Factors plan, const TransportProblem& problem, con
     for (const int side : {0, 1}) descend(plan.sides[side], gradient.sides[side]);
     descend(plan.masses, gradient.masses);
     is_last = ++summary.steps == options.steps || summary.converged || (options.should_stop && options.should_stop());
-    const double tolerance = is_last ? std::min(precision, options.inner_tolerance) : options.inner_tolerance;
+    const double tolerance = std::max(options.inner_tolerance / (is_last ? 100 : 1), precision);
     dykstra.project(plan, step_size, tolerance, 1000);
   }
 
+  dykstra.round_to_marginals(plan);
   const auto terms = cost(plan);
   const double mass = summary.mass = plan.masses.sum().item<double>();
   if (options.alpha > 0) summary.cost = std::max(terms.linear / mass, 0.0) + problem.offset;
@@ -163,7 +182,7 @@ LowRankSummary low_rank_transport(const Cloud& source, const Cloud& target, cons
   LowRankSummary best;
   for (int64_t restart = 0; restart < options.restarts; ++restart) {
     Factors start = restart == 0 && options.start ? given_start(*options.start, problem, options.rank)
-                                                  : random_start(problem, options, restart);
+                                                  : clustered_start(problem, options, restart);
     LowRankSummary found = mirror_descent(std::move(start), problem, cost, options);
     if (restart == 0 || found.objective < best.objective) best = std::move(found);
     if (options.should_stop && options.should_stop()) break;

@@ -43,7 +43,7 @@ def test_with_no_attack_any_saving_of_a_table_gives_least_squares(abrupt, tmp_pa
         (CLEAN + "1,,3\n", "line 32: the column b has a missing value"),
         (CLEAN + "1,red,3\n", 'the column b holds the text "red"'),
         (CLEAN.replace("a,b", "b,b"), "two columns named b"),
-        (CLEAN.replace(",y", ",yy"), "did you mean yy"),
+        (CLEAN.replace(",y", ",yy"), "has no column y"),
     ],
 )
 def test_a_bad_table_is_refused_with_its_cause(abrupt, tmp_path, text, cause):

@@ -80,7 +80,9 @@ def test_the_rotation_is_orthogonal_and_flat(size):
     assert turn.abs().max() <= np.sqrt(2 / size) + 1e-12
     if size == 256:
         np.testing.assert_allclose(turn / turn[:, :1], hadamard(256))
-        assert turn[:12, 0].sign().tolist() == [0], "stored runs depend on these"
+        assert turn[:12, 0].sign().tolist() == [1, -1, -1, 1, -1, -1, 1, 1, -1, -1, 1, -1], (
+            "stored runs depend on these"
+        )
 
 
 def tiny(folder, model):
@@ -116,7 +118,7 @@ def test_the_stored_codes_give_what_the_hooks_see(tmp_path):
     torch.testing.assert_close(cache["blocks.1.hook_mlp_out"], expected)
 
     assert "ablation" in abrupt.analyze(quantized, steps=[3], progress=False)
-    for refused in (abrupt.resume, lambda one: abrupt.export_hugging_face(one, tmp_path / "out")):
+    for refused in (lambda one: abrupt.resume(one, 5), lambda one: abrupt.export_hugging_face(one, tmp_path / "out")):
         with pytest.raises(abrupt.InputError, match="quantized"):
             refused(quantized)
     with pytest.raises(abrupt.InputError, match="quantized already"):

@@ -51,7 +51,15 @@ def clouds_and_start():
     return x, y, tuple(map(torch.from_numpy, start))
 
 
-@pytest.mark.parametrize(("alpha", "penalty", "expected"), [(1, np.inf, 0)])
+@pytest.mark.parametrize(
+    ("alpha", "penalty", "expected"),
+    [
+        (1, np.inf, 5.250065869007076),
+        (1, 3, 1.9701918388097126),
+        (0.7, 30, 3.902012986807996),
+        (0, 30, 4.045708985228696),
+    ],
+)
 def test_twenty_steps_end_where_ott_jax_does(alpha, penalty, expected):
     x, y, start = clouds_and_start()
     options = {"rank": 4, "steps": 20, "tolerance": 0, "inner_tolerance": 1e-12, "normalize": False}

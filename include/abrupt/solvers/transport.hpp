@@ -35,7 +35,7 @@ struct LowRankOptions {
   int64_t steps = 2000;     ///< at most
   double tolerance = 1e-4;  ///< it stops once ten steps change the objective by less than this share
   double step_size = 10;
-  double inner_tolerance = 1e-3;  ///< of the logarithms of Dykstra's scalings, in every step but the last
+  double inner_tolerance = 1e-3;  ///< of the logarithms of Dykstra's scalings
   bool normalize = true;          ///< makes the steps the same in any units, and for balanced clouds at any offset
   int64_t restarts = 1;           ///< the best of this many starts is kept
   uint64_t seed = 0;
