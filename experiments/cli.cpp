@@ -266,7 +266,7 @@ class CommandLine {
           ->type_name("all|N,...");
       sub.add_option("--split", analyze.split, "The split to measure on (default: held_out)")->type_name("NAME");
       sub.add_option("--with", analyze.other,
-                     "The run that connectivity compares with (default: this one's last checkpoint)")
+                     "The run that connectivity and transport compare with (default: this one's own checkpoints)")
           ->type_name("RUN");
       add_overrides(sub, analyze.overrides, measuring_keys);
     }

@@ -43,6 +43,8 @@ void print_fit(const Json& result) {
 
 Status run(const Regress& arguments, const Context& context) {
   NumericTable table = read_numeric_table(arguments.file, arguments.ignored, warn);
+  require_columns(arguments.ignored, table.header);
+  if (std::ranges::count(arguments.ignored, arguments.target) > 0) throw InputError("the target cannot be ignored");
   const at::Tensor targets = table.take(arguments.target);
   RegressionOptions options = arguments.options;
   if (!arguments.metric.empty()) options.metric = read_metric(arguments.metric, table.names);

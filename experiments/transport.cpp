@@ -15,6 +15,9 @@ namespace {
 std::pair<Cloud, Cloud> read_clouds(const Transport& arguments, c10::Device device) {
   NumericTable source = read_numeric_table(arguments.source, arguments.ignored, warn);
   NumericTable target = read_numeric_table(arguments.target, arguments.ignored, warn);
+  std::vector<std::string> either = source.header;
+  either.insert(either.end(), target.header.begin(), target.header.end());
+  require_columns(arguments.ignored, either);
   const auto take_weights = [&](NumericTable& table) {
     if (arguments.weights.empty()) return at::Tensor();
     const at::Tensor weights = table.take(arguments.weights).to(device);
@@ -38,6 +41,10 @@ std::pair<Cloud, Cloud> read_clouds(const Transport& arguments, c10::Device devi
 
 Status run(const Transport& arguments, const Context& context) {
   if (!arguments.out.empty()) run_folder::protect(arguments.out);
+  for (const std::string& table : {arguments.source, arguments.target}) {
+    if (std::error_code none; std::filesystem::equivalent(table, arguments.out, none))
+      throw InputError("--out would replace the table ", table);
+  }
   if (!is_device_name(arguments.device))
     throw InputError("--device is ", arguments.device, ", but must be one of auto, cpu, cuda, cuda:N");
   if (arguments.method == "bottleneck" && (arguments.penalty || arguments.options.alpha != 1))
@@ -56,6 +63,8 @@ Status run(const Transport& arguments, const Context& context) {
     const LowRankSummary found = low_rank_transport(source, target, options);
     if (!found.converged)
       warn(detail::concat("the cost was still falling after ", found.steps, " steps; raise --steps"));
+    if (found.mass < 1e-3 * (source.weights.defined() ? source.weights.sum().item<double>() : 1))
+      warn("next to no mass is moved; --penalty is in the units of the squared distance, and is far below it");
     if (found.cost) result["cost"] = *found.cost;
     if (found.distortion) result["distortion"] = *found.distortion;
     result.update(

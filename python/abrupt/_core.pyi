@@ -4,6 +4,7 @@ from typing import Any
 
 from torch import Tensor
 
+from abrupt._arrays import Array
 from abrupt._calls import Progress
 from abrupt._model import CoreHook
 from abrupt._tasks import Batch
@@ -53,7 +54,7 @@ class QuantizedMatrix:
     left: Tensor | None
     right: Tensor | None
     clip: Tensor
-    def __call__(self, inputs: Tensor, /) -> Tensor: ...
+    def __call__(self, inputs: Array, /) -> Tensor: ...
 
 class Recording:
     def __init__(self, folder: PathLike, config: Row, machine: Row, parameters: list[str], resume: bool, /) -> None: ...

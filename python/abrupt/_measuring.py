@@ -42,7 +42,7 @@ def analyze(
 ) -> dict[str, list[Row]]:
     """Runs analyses, by default all quick ones that fit, on both sides of the drop. Returns each one's whole table.
 
-    `other` is the run that `connectivity` compares with.
+    `other` is the run that `connectivity` and `transport` compare with.
     """
     if isinstance(steps, str) and steps != "all":
         raise InputError(f'steps is "{steps}", but must be "all" or a list of checkpoints')

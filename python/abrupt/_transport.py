@@ -56,7 +56,7 @@ def low_rank_transport(
     normalize: bool = True,
     restarts: int = 1,
     seed: int = 0,
-    start: tuple[Tensor, Tensor, Tensor] | None = None,
+    start: tuple[Array, Array, Array] | None = None,
 ) -> LowRankPlan:
     """In time and memory linear in the points. `alpha` below 1 mixes in Gromov-Wasserstein, and 0 is that alone.
 
@@ -71,8 +71,9 @@ def low_rank_transport(
         (as_tensor(points, "the points"), optional_tensor(shares, "weights"), optional_tensor(inner, "structures"))
         for points, shares, inner in zip((source, target), weights, structures, strict=True)
     )
+    factors = None if start is None else [as_tensor(factor, "start") for factor in start]
     with long_call() as progress:
-        return LowRankPlan(*_core.low_rank_transport(first, second, start, options, progress))
+        return LowRankPlan(*_core.low_rank_transport(first, second, factors, options, progress))
 
 
 def bottleneck_transport(

@@ -98,7 +98,9 @@ void bind_solvers(py::module_& module) {
       .def_readonly("left", &QuantizedMatrix::left)
       .def_readonly("right", &QuantizedMatrix::right)
       .def_readonly("clip", &QuantizedMatrix::clip)
-      .def("__call__", &QuantizedMatrix::operator(), WithoutGil());
+      .def("__call__", [](const QuantizedMatrix& matrix, py::handle inputs) {
+        return matrix(py::module_::import("abrupt._arrays").attr("as_tensor")(inputs, "inputs").cast<at::Tensor>());
+      });
 }
 
 }  // namespace abrupt::python

@@ -44,7 +44,7 @@ Analysis connectivity_analysis() {
       const int64_t other_step = subject.other ? subject.other->checkpoint_before(step) : subject.run.last_checkpoint();
       const Model other = subject.other ? subject.other->model_at(other_step, model.compute()) : subject.final_model;
       Table table = connect(model, other, batch);
-      if (subject.other && has_matchable_units(model)) {
+      if (subject.other && can_match_units(model, other)) {
         for (Json& row : connect(model, match_units(model, other, batch).model, batch)) {
           row["scope"] = "matched_" + row["scope"].get<std::string>();
           table.push_back(row);

@@ -5,6 +5,7 @@
 
 #include "analysis/built_in.hpp"
 #include "run/checkpoint.hpp"
+#include "run/first_weights.hpp"
 #include "run/history.hpp"
 #include "signals/objective.hpp"
 
@@ -36,7 +37,9 @@ at::Tensor adam_scales(const Run& run, int64_t step, const Json& optimizer, cons
     if (from_step < step && since < 0 && experiment.optimizer.at("type").get<std::string>().starts_with("adam"))
       since = from_step;
   }
-  if (step == 0 || !checkpoint.is_whole(Checkpoint::Part::everything)) return {};
+  if (step == 0 || quantization_of(run) || end_of_imported_series(run) ||
+      !checkpoint.is_whole(Checkpoint::Part::everything))
+    return {};
   NamedTensors state;
   solvers::Tensors squares;
   for (const Parameter& parameter : objective.trained()) {

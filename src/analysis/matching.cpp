@@ -141,13 +141,13 @@ class Matcher {
 
 }  // namespace
 
-bool has_matchable_units(const Model& model) { return model.is_transformer() && !is_quantized(model); }
+bool can_match_units(const Model& model, const Model& other) {
+  return model.is_transformer() && other.is_transformer() && !is_quantized(model) && have_same_shape(model, other) &&
+         model.options().block.heads == other.options().block.heads;
+}
 
 Matching match_units(const Model& model, const Model& other, const Batch& batch) {
   constexpr int64_t most_positions = 4096;
-  require_same_shape(model, other);
-  if (model.options().block.heads != other.options().block.heads)
-    throw InputError("the two models have different numbers of heads, so those cannot be matched");
   return Matcher(model, other, sequences(batch, 0, 1 + most_positions / batch.targets.size(1)).inputs()).match();
 }
 

@@ -13,8 +13,8 @@ struct Matching {
   Table rows;
 };
 
-/// Whether `match_units` takes this model.
-bool has_matchable_units(const Model& model);
+/// Whether `match_units` takes these.
+bool can_match_units(const Model& model, const Model& other);
 
 /// Pairs the units of two transformers of one shape, so that their activations on `batch` correlate most.
 Matching match_units(const Model& model, const Model& other, const Batch& batch);

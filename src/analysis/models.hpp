@@ -9,6 +9,8 @@
 
 namespace abrupt::analysis {
 
+bool have_same_shape(const Model& model, const Model& other);
+
 /// Refuses models whose parameters cannot be compared one by one.
 void require_same_shape(const Model& model, const Model& other);
 

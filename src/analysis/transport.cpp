@@ -66,14 +66,18 @@ Analysis transport_analysis() {
       const int64_t other_step = run.checkpoint_before(subject.other ? step : step - 1);
       if (!subject.other && other_step == step) return Table();
       Matching other = {run.model_at(other_step, model.compute()), {}};
-      if (subject.other && has_matchable_units(model)) other = match_units(model, other.model, batch);
+      if (subject.other && can_match_units(model, other.model)) other = match_units(model, other.model, batch);
       Table table = layer_distances(model, other.model, batch);
       table.insert(table.end(), other.rows.begin(), other.rows.end());
       for (Json& row : table) row.update({{"other", run.name()}, {"other_step", other_step}});
       return table;
     };
   };
-  return {.run_objection = lacks_states,
+  const auto objection = [](const Subject& subject) {
+    const bool is_alone = !subject.other && subject.run.checkpoints().size() < 2;
+    return is_alone ? "it needs two checkpoints, or another run to compare with" : lacks_states(subject);
+  };
+  return {.run_objection = objection,
           .on_request = true,
           .prepare_with_steps = prepare,
           .uses_all_checkpoints = true,

@@ -14,6 +14,13 @@ bool toggles_quotation(std::string_view line) {
 
 bool holds_number(const std::string& cell) { return std::isfinite(Numerals().read(cell).value_or(no_value)); }
 
+/// Whether `cells` are a row under a full header, although none is a number. The first column may be an unnamed index.
+bool has_only_gaps_for_numbers(const std::vector<std::string>& header, const std::vector<std::string>& cells) {
+  const auto is_gap = [](const std::string& cell) { return std::isnan(parse_number(cell).value_or(0)); };
+  return header.size() > 1 && header.size() == cells.size() && std::none_of(header.begin() + 1, header.end(), is_gap) &&
+         std::any_of(cells.begin() + 1, cells.end(), is_gap);
+}
+
 }  // namespace
 
 CsvReader::CsvReader(Lines& lines) : lines_(lines) {
@@ -28,6 +35,7 @@ CsvReader::CsvReader(Lines& lines) : lines_(lines) {
   if (std::ranges::all_of(header_, holds_number)) {
     throw InputError(lines.path(), " has no header; add a first line that names the columns");
   }
+  if (delimiter_ == ',') numerals_ = Numerals('.');
   // The first row may not show which mark is the decimal one.
   std::string_view ahead = lines.ahead().substr(0, lines.ahead().find_last_of("\r\n", 1 << 16));
   for (std::vector<std::string> cells = cells_;; split(take_line(ahead), cells)) {
@@ -43,6 +51,7 @@ bool CsvReader::start_at(std::string_view header, std::string_view row) {
     split(row, cells_);
     const bool divides = delimiter == ',' || (header_.size() > 1 && cells_.size() > 1);
     if (divides && std::ranges::any_of(cells_, holds_number)) return true;
+    if (divides && has_only_gaps_for_numbers(header_, cells_)) return true;
   }
   return false;
 }

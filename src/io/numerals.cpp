@@ -59,7 +59,8 @@ std::optional<double> Numerals::read(std::string_view text) {
   const char mark = last == text.rend() ? '.' : *last, other_mark = mark == '.' ? ',' : '.';
   std::optional<double> value = parse_with_mark(text, mark);
   if (has_thousands(text, mark)) {
-    const bool is_grouping = !value || (has_been_decimal(other_mark) && !has_been_decimal(mark));
+    const bool is_grouping =
+        !value || ((has_been_decimal(other_mark) || usual_mark_ == other_mark) && !has_been_decimal(mark));
     if (is_grouping) value = parse_with_mark(text, other_mark);
   } else if (value && last != text.rend()) {
     has_been_decimal(mark) = true;

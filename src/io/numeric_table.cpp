@@ -33,11 +33,18 @@ at::Tensor NumericTable::take(const std::string& name) {
   return taken;
 }
 
+void require_columns(const std::vector<std::string>& wanted, const std::vector<std::string>& header) {
+  for (const std::string& name : wanted) {
+    if (std::ranges::count(header, name) == 0)
+      throw InputError("there is no column ", name, " to ignore; did you mean ", nearest(name, header), "?");
+  }
+}
+
 NumericTable read_numeric_table(const std::filesystem::path& file, const std::vector<std::string>& ignored,
                                 const Warn& warn) {
   Lines lines(file);
   CsvReader reader(lines);
-  NumericTable table = {file, {}, {}};
+  NumericTable table = {file, {}, {}, reader.header()};
   std::vector<size_t> places, unnamed;
   std::set<std::string> seen;
   for (size_t place = 0; place < reader.header().size(); ++place) {
@@ -53,8 +60,10 @@ NumericTable read_numeric_table(const std::filesystem::path& file, const std::ve
   std::vector<double> values;
   while (reader.next()) {
     for (const size_t place : places) {
-      const std::optional<double> number = reader.number(place);
       const std::string &name = reader.header()[place], &text = reader.text(place);
+      std::optional<double> number = reader.number(place);
+      if (text == "True" || text == "TRUE" || text == "true") number = 1;
+      if (text == "False" || text == "FALSE" || text == "false") number = 0;
       if (!number) {
         throw lines.error("the column ", name, " holds the text \"", text.substr(0, 40),
                           "\"; make it numbers, or leave it out with --ignore");

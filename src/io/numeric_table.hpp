@@ -14,7 +14,8 @@ namespace abrupt {
 struct NumericTable {
   std::filesystem::path file;
   std::vector<std::string> names;
-  at::Tensor values;  ///< fp64 [row, column]
+  at::Tensor values;                  ///< fp64 [row, column]
+  std::vector<std::string> header{};  ///< with the columns that were left out
 
   /// Refuses a name that it lacks, as the next two do.
   int64_t place_of(const std::string& name) const;
@@ -23,6 +24,9 @@ struct NumericTable {
   /// Removes a column, and returns it.
   at::Tensor take(const std::string& name);
 };
+
+/// Refuses a column to ignore that is not in `header`.
+void require_columns(const std::vector<std::string>& wanted, const std::vector<std::string>& header);
 
 /// Reads what `CsvReader` does, without the columns that `ignored` names. A column with no name, such as the index that
 /// pandas writes, is left out with a warning. Refuses text and gaps, and names their line and column.

@@ -30,6 +30,7 @@ FirstWeights::FirstWeights(const Experiment& experiment, const Warn& warn) : rec
   const std::vector<std::string> selectors = start.components.value_or(experiment.train.freeze);
   naming("train.start_from", [&] {
     const Run donor(start.run, {}, warn);
+    if (quantization_of(donor)) throw InputError(donor.folder(), " is quantized, so it has no weights to train on");
     const int64_t step = start.step ? *start.step : donor.last_checkpoint();
     run_folder::require_checkpoint(donor.folder(), donor.checkpoints(), step);
     const Checkpoint checkpoint(donor.folder(), step);

@@ -84,8 +84,11 @@ BottleneckSummary bottleneck_transport(const at::Tensor& costs, const at::Tensor
   const at::Tensor entries = solvers::checked(costs, 2, "the costs").to(at::kCPU, at::kDouble).contiguous();
   const CostMatrix matrix = {entries.const_data_ptr<double>(), entries.size(0), entries.size(1)};
   check_pairs(matrix.rows, matrix.columns);
-  const at::Tensor a = solvers::checked_weights(source_weights, matrix.rows, entries);
-  const at::Tensor b = solvers::checked_weights(target_weights, matrix.columns, entries);
+  const auto near_one = [&](const at::Tensor& given, int64_t count) {  // by a power of two, which rounds nothing
+    const at::Tensor weights = solvers::checked_weights(given, count, entries);
+    return weights / std::ldexp(1.0, std::ilogb(weights.max().item<double>()));
+  };
+  const at::Tensor a = near_one(source_weights, matrix.rows), b = near_one(target_weights, matrix.columns);
   const auto total = (a.sum() * b.sum()).item<double>();
   // Each side times the other's total, which keeps whole numbers whole.
   Flow partial(vector_of(a * b.sum()), vector_of(b * a.sum()), 1e-12 * total);

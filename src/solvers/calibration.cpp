@@ -136,14 +136,17 @@ QuantizedMatrix Calibration::quantize(const at::Tensor& weight) {
 }  // namespace solvers
 
 at::Tensor QuantizedMatrix::operator()(const at::Tensor& inputs) const {
-  const at::Tensor x = options.rotate ? solvers::rotated(inputs) : inputs;
+  if (inputs.dim() == 0 || inputs.size(-1) != weight.size(1))
+    throw InputError("the map reads ", weight.size(1), " entries, but the inputs have shape ", inputs.sizes());
+  const at::Tensor given = inputs.to(weight.scalar_type()), x = options.rotate ? solvers::rotated(given) : given;
   at::Tensor y = x;
   if (options.activation_bits != QuantizationOptions::unquantized) {
     y = solvers::rounded_rows(x.detach(), clip.detach(), options.activation_bits);
     if (x.requires_grad()) y = y + (x - x.detach());
   }
-  const at::Tensor output = y.matmul(weight.t());
-  return left.defined() ? output + x.matmul(right.t()).matmul(left.t()) : output;
+  at::Tensor output = y.matmul(weight.t());
+  if (left.defined()) output = output + x.matmul(right.t()).matmul(left.t());
+  return inputs.is_floating_point() ? output.type_as(inputs) : output;
 }
 
 QuantizedMatrix quantize_matrix(const at::Tensor& weight, const at::Tensor& inputs,

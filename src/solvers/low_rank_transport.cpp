@@ -1,23 +1,18 @@
 #include <ATen/TensorOperators.h>
-#include <ATen/ops/cat.h>
-#include <ATen/ops/cdist.h>
-#include <ATen/ops/randn.h>
-#include <ATen/ops/randperm.h>
 
 #include <algorithm>
 #include <cmath>
 
+#include "abrupt/core/error.hpp"
 #include "abrupt/solvers/transport.hpp"
-#include "solvers/arguments.hpp"
-#include "solvers/clusters.hpp"
-#include "solvers/derivatives.hpp"
 #include "solvers/dykstra.hpp"
+#include "solvers/transport_problem.hpp"
 
 namespace abrupt {
 namespace {
 
 using solvers::Factors;
-using solvers::Sides;
+using solvers::TransportProblem;
 
 void check_transport_options(const LowRankOptions& options) {
   const auto require = [](bool holds, const char* name, auto value, const char* range) {
@@ -32,103 +27,19 @@ void check_transport_options(const LowRankOptions& options) {
   require(options.step_size > 0, "step_size", options.step_size, "above 0");
 }
 
-/// Two clouds as the descent takes them.
-struct TransportProblem {
-  TransportProblem(const Cloud& source, const Cloud& target, const LowRankOptions& options) {
-    const at::Tensor x = solvers::checked(source.points, 2, "the source's points");
-    const auto type = x.options().dtype(x.scalar_type() == at::kDouble ? at::kDouble : at::kFloat);
-    points = {x.to(type), solvers::checked(target.points, 2, "the target's points").to(type)};
-    Sides means;
-    for (const int side : {0, 1}) {
-      const Cloud& cloud = side == 0 ? source : target;
-      const int64_t count = points[side].size(0);
-      const at::Tensor given = solvers::checked_weights(cloud.weights, count, points[side]);
-      weights[side] = cloud.weights.defined() ? given.clamp_min(1e-20 * given.max()) : given / count;
-      const auto mean = [&](const at::Tensor& of) { return weights[side].matmul(of) / weights[side].sum(); };
-      means[side] = mean(points[side]);
-      if (options.alpha == 1) continue;
-      const at::Tensor own =
-          cloud.structure.defined() ? solvers::checked(cloud.structure, 2, "the structure").to(type) : points[side];
-      if (own.size(0) != count) throw InputError("the structure has ", own.size(0), " rows for ", count, " points");
-      structures[side] = own - mean(own);
-    }
-
-    const bool balanced = std::isinf(options.source_penalty) && std::isinf(options.target_penalty);
-    if (balanced) {
-      const auto sent = weights[0].sum().item<double>(), received = weights[1].sum().item<double>();
-      if (std::abs(sent - received) > 1e-4 * sent) {
-        throw InputError("the weights sum to ", sent, " and ", received, "; make those equal, or give a penalty");
-      }
-      weights[1] *= sent / received;
-    }
-    if (options.alpha == 0) return;
-    if (points[0].size(1) != points[1].size(1)) {
-      throw InputError("the source has ", points[0].size(1), " coordinates, but the target has ", points[1].size(1),
-                       "; only Gromov-Wasserstein, at alpha 0, compares those");
-    }
-    if (!balanced || !options.normalize) means[1] = means[0];
-    offset = (means[0] - means[1]).square().sum().item<double>();
-    points = {points[0] - means[0], points[1] - means[1]};
-  }
-
-  Sides points, structures, weights;
-  double offset = 0;  ///< what centring each cloud has taken from the cost of every plan
-};
-
-/// Each component begins as a soft cluster of both clouds, laid over each other. From noise alone, a large problem
-/// would have to leave a saddle, and one with distinct groups would end with some of them merged.
-Factors clustered_start(const TransportProblem& problem, const LowRankOptions& options, int64_t restart) {
-  constexpr int tries = 4;
-  const at::Generator generator = solvers::generator_of(options.seed, "transport/start", restart);
-  Sides overlaid, samples;
+/// With `by_mass`, a point counts less once it has next to no mass, so that a dropped outlier does not slow the rest.
+double largest_entry(const Factors& gradient, const Factors& plan, bool by_mass) {
+  auto largest = gradient.masses.abs().max().item<double>();
   for (const int side : {0, 1}) {
-    // Clouds in different spaces share only the distance from their centres.
-    const at::Tensor own = options.alpha > 0 ? problem.points[side] : problem.structures[side].norm(2, {1}, true);
-    const at::Tensor apart = own - own.mean(0);
-    overlaid[side] = apart / apart.square().mean().sqrt().clamp_min(1e-30);
-    const at::Tensor chosen = at::randperm(own.size(0), generator).slice(0, 0, 512 + 4 * options.rank);
-    samples[side] = overlaid[side].index_select(0, chosen.to(own.device())).to(at::kCPU, at::kDouble);
-  }
-  const at::Tensor sample = at::cat(samples);
-  at::Tensor centres;
-  double spread = INFINITY;
-  for (int attempt = 0; attempt < tries; ++attempt) {
-    const at::Tensor found = solvers::k_means(sample, options.rank, generator);
-    const auto within = at::cdist(sample, found).amin(1).square().mean().item<double>();
-    if (attempt == 0 || within < spread) std::tie(centres, spread) = std::tie(found, within);
-  }
-
-  Factors start;
-  for (const int side : {0, 1}) {
-    const at::Tensor squares = at::cdist(centres.to(overlaid[side].options()), overlaid[side]).square_();
-    const at::Tensor logits = squares.sub_(squares.amin(0)).div_(-spread - 1e-6).clamp_min_(-10);
-    logits.add_(at::randn(logits.sizes(), generator, at::kFloat).to(logits.options()), 0.1);
-    start.sides[side] = logits.softmax(0).mul_(problem.weights[side]);
-  }
-  start.masses = (start.sides[0].sum(1) + start.sides[1].sum(1)) / 2;
-  return start;
-}
-
-Factors given_start(const LowRankPlan& plan, const TransportProblem& problem, int64_t rank) {
-  const auto taken = [&](const at::Tensor& factor, const std::vector<int64_t>& shape) {
-    const at::Tensor values = solvers::checked(factor, std::ssize(shape), "the start");
-    if (values.sizes() != shape || values.min().item<double>() < 0)
-      throw InputError("the start needs a positive factor of shape ", at::IntArrayRef(shape), ", but has ",
-                       values.sizes());
-    return values.to(problem.weights[0].options()).t().clone(at::MemoryFormat::Contiguous);
-  };
-  return {
-      {taken(plan.source, {problem.weights[0].size(0), rank}), taken(plan.target, {problem.weights[1].size(0), rank})},
-      taken(plan.masses, {rank})};
-}
-
-double largest_entry(const Factors& gradient) {
-  double largest = 0;
-  for (const at::Tensor& part : {gradient.sides[0], gradient.sides[1], gradient.masses}) {
-    const auto [least, most] = part.aminmax();
+    at::Tensor entries = gradient.sides[side];
+    if (by_mass) {
+      const at::Tensor marginal = plan.sides[side].sum(0);
+      entries = entries * (1000 * marginal / marginal.mean()).clamp_max(1);
+    }
+    const auto [least, most] = entries.aminmax();
     largest = std::max({largest, -least.item<double>(), most.item<double>()});
   }
-  return largest;
+  return std::max(largest, 1e-30);
 }
 
 LowRankSummary mirror_descent(Factors plan, const TransportProblem& problem, const solvers::TransportCost& cost,
@@ -143,17 +54,18 @@ LowRankSummary mirror_descent(Factors plan, const TransportProblem& problem, con
     const auto [linear, distortion, total, gradient] = cost(plan);
     if (!std::isfinite(total))
       throw InputError("the costs have overflowed; scale the points down, or give them in fp64");
-    if (summary.steps % 10 == 0) {
-      const double now = total + dykstra.penalty(plan);
-      summary.converged = std::abs(now - before) <= options.tolerance * std::abs(now) + precision * unit;
-      summary.converged &= options.tolerance > 0;
-      before = now;
-    }
-    const double largest = std::max(largest_entry(gradient), 1e-30);
+    const double largest = largest_entry(gradient, plan, options.normalize && !problem.is_even);
     if (summary.steps == 0 && options.normalize) unit = largest;
     const double step_size = std::min(options.step_size * unit / largest, largest_exponent) / largest;
+    if (summary.steps % 10 == 0 && options.tolerance > 0) {
+      const double now = total + dykstra.penalty(plan), mean = std::abs(now) / problem.weights[0].sum().item<double>();
+      // Where a far point keeps the steps small, a small change proves little.
+      const double allowed = options.tolerance * std::abs(now) * std::min(10 * step_size * mean, 1.0);
+      summary.converged = std::abs(now - before) <= allowed || (summary.steps > 0 && mean <= precision * largest);
+      before = now;
+    }
     const auto descend = [&](const at::Tensor& factor, const at::Tensor& slope) {
-      factor.mul_(slope.mul_(-step_size).exp_()).clamp_min_(least);
+      factor.mul_(slope.mul_(-step_size).clamp_max_(largest_exponent).exp_()).clamp_min_(least);
     };
     for (const int side : {0, 1}) descend(plan.sides[side], gradient.sides[side]);
     descend(plan.masses, gradient.masses);

@@ -8,6 +8,7 @@
 #include <ATen/ops/tensor.h>
 
 #include <cmath>
+#include <numbers>
 
 #include "abrupt/core/random.hpp"
 #include "solvers/arguments.hpp"
@@ -130,10 +131,16 @@ std::vector<RobustFit> trade_off(const at::Tensor& features, const at::Tensor& t
   const at::Tensor dual = dual_of(options, data.covariance);
   const ShrinkagePath path(data.covariance, data.cross, dual);
   const double radius = options.radius;
-  const double free = path.first([&](const auto& point) { return point.slope >= radius * radius * point.norm; }).excess;
   std::vector<RobustFit> fits = {fit_of(path.least_squares(), data, dual, radius)};
+  // Where error² + harm² + 2 c error harm, the adversarial risk of Gaussian residuals, stops falling.
+  const auto is_past = [&](const ShrinkagePath::Point& point) {
+    const double error = std::sqrt(fits[0].risk + point.excess), harm = radius * point.norm,
+                 c = std::sqrt(2 / std::numbers::pi);
+    return point.slope * (error + c * harm) >= radius * error * (harm + c * error);
+  };
+  const double most = path.first(is_past).excess;
   for (int64_t index = 1; index < count; ++index) {
-    const double allowed = free * std::pow(static_cast<double>(index) / static_cast<double>(count - 1), 2);
+    const double allowed = most * std::pow(static_cast<double>(index) / static_cast<double>(count - 1), 2);
     const auto point = path.first([&](const auto& candidate) { return candidate.excess >= allowed; });
     fits.push_back(fit_of(point.weights, data, dual, radius));
   }

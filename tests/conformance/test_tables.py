@@ -41,6 +41,7 @@ def test_with_no_attack_any_saving_of_a_table_gives_least_squares(abrupt, tmp_pa
     ("text", "cause"),
     [
         (CLEAN + "1,,3\n", "line 32: the column b has a missing value"),
+        (CLEAN.replace("y\n", "y\nNA,NA,NA\n"), "line 2: the column a has a missing value"),
         (CLEAN + "1,red,3\n", 'the column b holds the text "red"'),
         (CLEAN.replace("a,b", "b,b"), "two columns named b"),
         (CLEAN.replace(",y", ",yy"), "has no column y"),
@@ -55,6 +56,13 @@ def test_text_can_be_ignored_and_a_constant_column_is_named(abrupt, tmp_path):
     done = abrupt("regress", file, "--target", "y", "--radius", 0.01, "--ignore", "colour", "--trade-off", "--json")
     assert "seven is constant" in done.stderr
     assert [fit["weights"]["seven"] for fit in json.loads(done.stdout)["trade_off"]] == [0] * 11
+
+
+def test_a_spreadsheets_thousands_and_truth_values_are_numbers(abrupt, tmp_path):
+    file = saved(tmp_path, 'a,b,y\n950,TRUE,951\n"1,200",FALSE,1200\n"2,400",TRUE,2401\n800,FALSE,800\n')
+    fit = abrupt.json("regress", file, "--target", "y", "--radius", 0)
+    assert fit["weights"] == pytest.approx({"a": 1, "b": 1})
+    assert "no column B" in abrupt("regress", file, "--target", "y", "--radius", 0, "--ignore", "B", status=2).stderr
 
 
 def test_transport_pairs_columns_by_name(abrupt, tmp_path):

@@ -101,8 +101,9 @@ def test_each_fit_of_the_trade_off_has_the_least_norm_for_its_risk(attack):
     for fit in fits[1:]:
         least = cp.Problem(cp.Minimize(norm), [risk <= fit.risk]).solve()
         assert problem.dual(attack, fit.weights.numpy()) == pytest.approx(least, rel=1e-4)
-    cp.Problem(cp.Minimize(risk + norm**2)).solve()
-    assert fits[-1].risk == pytest.approx(risk.value, rel=1e-3)
+    large = Problem(3)
+    last = large.fit(attack, 1, abrupt.trade_off)[-1].weights.numpy()
+    assert large.risk(attack, 1, last) == pytest.approx(large.least_risk(attack, 1, last), rel=1e-3)
 
 
 @pytest.mark.parametrize("attack", ["l2", "linf", "mahalanobis"])

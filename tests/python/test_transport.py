@@ -100,6 +100,15 @@ def test_a_penalty_lets_outliers_be_dropped():
     assert plan.source[:10].sum() < 1e-3 < 0.5 < plan.mass
 
 
+@pytest.mark.parametrize("far", [1e3, 1e5])
+def test_a_far_point_without_weight_or_with_a_penalty_leaves_the_rest_alone(far):
+    x, y = np.random.default_rng(6).normal(size=(2, 200, 2))
+    more, weights = np.r_[x, [[far, 0]]], (np.r_[np.full(200, 1 / 200), 0], None)
+    assert abrupt.low_rank_transport(more, y, weights=weights).cost < 1.1 * abrupt.low_rank_transport(x, y).cost
+    dropped, plain = (abrupt.low_rank_transport(points, y, penalty=5).objective for points in (more, x))
+    assert dropped < 1.1 * plain + 5 / 200
+
+
 def test_gromov_wasserstein_pairs_clusters_across_spaces():
     generator = np.random.default_rng(5)
     labels = np.repeat([0, 1, 2], 40)
