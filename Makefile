@@ -27,12 +27,13 @@ test: .env/.tools-installed everything python
 	ctest --preset default --verbose --parallel 2
 	python -m pytest --numprocesses $(JOBS) --maxprocesses 4 --dist loadfile
 
-bench: .env/.tools-installed everything
+bench: .env/.tools-installed everything python
 	python benchmarks/train_step.py
 	python benchmarks/llama_step.py
 	python benchmarks/llama_memory.py
 	python benchmarks/muon_update.py
 	python benchmarks/nuclear_norm.py
+	python benchmarks/regression.py
 
 sanitize: build/build.ninja
 	cmake --build --preset default --parallel $(JOBS) --target abrupt_sanitized_tests

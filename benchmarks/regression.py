@@ -39,6 +39,12 @@ def with_cvxpy(x: Array, y: Array, attack: Attack, radius: float, solver: str) -
     return f"{cp.Problem(cp.Minimize(objective)).solve(solver=solver):.5f}"
 
 
+def on_the_table(x: Array, y: Array, attack: Attack, radius: float) -> str:
+    weights, intercept = cp.Variable(x.shape[1]), cp.Variable()
+    objective = cp.norm(x @ weights + intercept - y) / len(y) ** 0.5 + radius * cp.norm(weights, DUAL[attack])
+    return f"{cp.Problem(cp.Minimize(objective)).solve(solver='SCS'):.5f}"
+
+
 def against_the_optimum(seed: int, attack: Attack, radius: float) -> float:
     x, y, root, truth = draw(seed, 10_000, 20)
 
@@ -65,7 +71,10 @@ def main() -> None:
     rounds = parser.parse_args().rounds
     x, y, _, _ = draw(0, 10_000, 500)
     for attack, radius in zip(ATTACKS, (0.05, 0.003), strict=True):
-        peers = {f"CVXPY, {name}": partial(with_cvxpy, x, y, attack, radius, name) for name in ("CLARABEL", "SCS")}
+        peers = {
+            f"CVXPY reduced, {name}": partial(with_cvxpy, x, y, attack, radius, name) for name in ("CLARABEL", "SCS")
+        }
+        peers["CVXPY on the table, SCS"] = partial(on_the_table, x, y, attack, radius)
         compare(f"{attack}, 10,000 × 500", {"abrupt": partial(ours, x, y, attack, radius), **peers}, rounds)
     ratios = [against_the_optimum(*case) for case in product(range(5), ATTACKS, (0.01, 0.03, 0.1, 0.2, 0.4, 0.8))]
     print(

@@ -14,31 +14,38 @@ Dykstra::Dykstra(Sides weights, std::array<double, 2> penalties, int64_t rank)
       point_scalings_{at::ones_like(weights_[0]), at::ones_like(weights_[1])},
       component_scalings_(weights_[0].new_ones({2, rank})) {}
 
-Dykstra::Pair Dykstra::shifts(const at::Tensor& masses, const Pair& strengths, double step_size) const {
-  const auto [c1, c2] = strengths;
-  if (c1 * c2 > 1 - 1e-3) return {0, 0};  // as the division below would magnify rounding
-  const at::Tensor total = (masses / component_scalings_.prod(0)).sum();
-  const auto excess = [&](int side) {
-    const at::Tensor tilt = point_scalings_[side].log() * (-1 / (step_size * penalties_[side]));
-    return ((tilt + weights_[side].log()).logsumexp(0) - total.log()).item<double>();
+Dykstra::Pair Dykstra::demands(double step_size) const {
+  const auto of = [&](int side) {
+    const at::Tensor tilt = point_scalings_[side].log().mul_(-1 / (step_size * penalties_[side]));
+    const auto largest = tilt.max().item<double>();
+    return largest + std::log(tilt.sub_(largest).exp_().dot(weights_[side]).item<double>());
   };
-  const double e1 = excess(0), e2 = excess(1);
+  return {of(0), of(1)};
+}
+
+Dykstra::Pair Dykstra::shifts(const at::Tensor& masses, const Pair& strengths, const Pair& demands) const {
+  const auto [c1, c2] = strengths;
+  const double total = std::log((masses / component_scalings_.prod(0)).sum().item<double>());
+  const double e1 = demands[0] - total, e2 = demands[1] - total;
   return {c1 * (e1 - c2 * e2) / (1 - c1 * c2), c2 * (e2 - c1 * e1) / (1 - c1 * c2)};
 }
 
 void Dykstra::project(Factors& factors, double step_size, double tolerance, int64_t most_iterations) {
   auto& [kernels, masses] = factors;
   const Pair strengths = {1 / (1 + 1 / (step_size * penalties_[0])), 1 / (1 + 1 / (step_size * penalties_[1]))};
+  const bool translates = strengths[0] * strengths[1] < 1 - 1e-3;  // nearer to 1, the shifts would magnify rounding
+  Pair asked = translates ? demands(step_size) : Pair();
   at::Tensor shared;
   for (int64_t iteration = 0; iteration < most_iterations; ++iteration) {
-    const Pair before = shifts(masses, strengths, step_size);
+    const Pair before = translates ? shifts(masses, strengths, asked) : Pair();
     Sides sums;
     for (const int side : {0, 1}) {
       at::Tensor& scaling = point_scalings_[side] = weights_[side] / kernels[side].t().mv(component_scalings_[side]);
       if (const double c = strengths[side]; c < 1) scaling.log_().mul_(c).sub_((1 - c) * before[side]).exp_();
       sums[side] = kernels[side].mv(scaling);
     }
-    const Pair after = shifts(masses, strengths, step_size);
+    if (translates) asked = demands(step_size);
+    const Pair after = translates ? shifts(masses, strengths, asked) : Pair();
     const at::Tensor both = at::stack(sums);
     shared = ((both.log().sum(0) + masses.log() + (after[0] + after[1])) / 3).exp();
     const at::Tensor last = std::exchange(component_scalings_, shared / both);

@@ -24,7 +24,9 @@ class Dykstra {
   using Pair = std::array<double, 2>;
 
   /// The translations of the two sides' potentials that are best for the dual, which saves iterations.
-  Pair shifts(const at::Tensor& masses, const Pair& strengths, double step_size) const;
+  Pair shifts(const at::Tensor& masses, const Pair& strengths, const Pair& demands) const;
+  /// For each side, the logarithm of the mass that its potentials ask for.
+  Pair demands(double step_size) const;
 
   Sides weights_;
   Pair penalties_;

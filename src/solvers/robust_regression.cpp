@@ -19,6 +19,15 @@ namespace {
 
 using solvers::ShrinkagePath;
 
+/// Xᵀ X from its upper triangle, which nearly halves the arithmetic.
+at::Tensor gram_of(const at::Tensor& x) {
+  constexpr int64_t band = 128;
+  const at::Tensor gram = x.new_zeros({x.size(1), x.size(1)});
+  for (int64_t first = 0; first < x.size(1); first += band)
+    gram.slice(0, first, first + band).slice(1, first).addmm_(x.slice(1, first, first + band).t(), x.slice(1, first));
+  return gram.triu() + gram.triu(1).t();
+}
+
 /// Examples less their means, and their second moments.
 struct CenteredData {
   CenteredData(const at::Tensor& given_features, const at::Tensor& given_targets) {
@@ -34,7 +43,7 @@ struct CenteredData {
     feature_means = x[0] + shift;
     target_mean = y.mean();
     targets = y - target_mean;
-    covariance = features.t().mm(features) / x.size(0);
+    covariance = gram_of(features) / x.size(0);
     cross = features.t().mv(targets) / x.size(0);
     if (!(covariance.trace() + targets.dot(targets)).isfinite().item<bool>())
       throw InputError("the numbers are too large to square; change their units");
@@ -78,8 +87,8 @@ RobustFit in_two_stages(const CenteredData& data, const at::Tensor& dual, double
   RobustFit plain = fit_of(path.least_squares(), data, dual, radius);
   if (radius == 0) return plain;
   // Where √(noise + excess) + radius × norm stops falling.
-  const auto is_past = [&](const auto& point) { return point.slope >= radius * std::sqrt(plain.risk + point.excess); };
-  return fit_of(path.first(is_past).weights, data, dual, radius);
+  const auto rising = [&](const auto& point) { return point.slope - radius * std::sqrt(plain.risk + point.excess); };
+  return fit_of(path.root_of(rising).weights, data, dual, radius);
 }
 
 /// Descent on the features × `basis`. Its iterates have a closed form, so a late one costs no more than an early one.
@@ -133,15 +142,15 @@ std::vector<RobustFit> trade_off(const at::Tensor& features, const at::Tensor& t
   const double radius = options.radius;
   std::vector<RobustFit> fits = {fit_of(path.least_squares(), data, dual, radius)};
   // Where error² + harm² + 2 c error harm, the adversarial risk of Gaussian residuals, stops falling.
-  const auto is_past = [&](const ShrinkagePath::Point& point) {
+  const auto rising = [&](const ShrinkagePath::Point& point) {
     const double error = std::sqrt(fits[0].risk + point.excess), harm = radius * point.norm,
                  c = std::sqrt(2 / std::numbers::pi);
-    return point.slope * (error + c * harm) >= radius * error * (harm + c * error);
+    return point.slope * (error + c * harm) - radius * error * (harm + c * error);
   };
-  const double most = path.first(is_past).excess;
+  const double most = path.root_of(rising).excess;
   for (int64_t index = 1; index < count; ++index) {
     const double allowed = most * std::pow(static_cast<double>(index) / static_cast<double>(count - 1), 2);
-    const auto point = path.first([&](const auto& candidate) { return candidate.excess >= allowed; });
+    const auto point = path.root_of([&](const auto& candidate) { return candidate.excess - allowed; });
     fits.push_back(fit_of(point.weights, data, dual, radius));
   }
   return fits;

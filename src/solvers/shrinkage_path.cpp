@@ -5,7 +5,9 @@
 #include <ATen/ops/linalg_solve_triangular.h>
 
 #include <algorithm>
+#include <array>
 #include <cmath>
+#include <utility>
 
 #include "abrupt/core/error.hpp"
 
@@ -22,7 +24,7 @@ at::Tensor solve_positive(const at::Tensor& matrix, const at::Tensor& vector) {
 /// Coordinate descent on the lasso, in place. Returns whether it has settled.
 bool sweep_coordinates(const at::Tensor& covariance, const at::Tensor& cross, double penalty,
                        const at::Tensor& weights) {
-  constexpr int sweeps = 30;
+  constexpr int sweeps = 10;
   const int64_t size = weights.size(0);
   const at::Tensor unexplained = cross - covariance.mv(weights);
   const double settled = 1e-22 * (cross.square() / covariance.diagonal()).max().item<double>();
@@ -95,25 +97,29 @@ ShrinkagePath::Point ShrinkagePath::at_penalty(double penalty, const at::Tensor&
   return {weights, excess_of(weights), norm, dual_.defined() ? penalty * norm : penalty};
 }
 
-ShrinkagePath::Point ShrinkagePath::first(const std::function<bool(const Point&)>& test) const {
+ShrinkagePath::Point ShrinkagePath::root_of(const std::function<double(const Point&)>& rising) const {
   const at::Tensor zeros = cross_.new_zeros(cross_.sizes());
   Point found = {zeros, excess_of(zeros), 0, 0};
   if (found.excess == 0) return found;
 
   // The penalties at which the features begin and cease to count.
   const at::Tensor scales = dual_.defined() ? covariance_.diagonal() / dual_.diagonal() : cross_.abs();
-  double low = 1e-14 * scales.masked_select(scales > 0).min().item<double>();
-  double high = (dual_.defined() ? 1e10 : 1) * scales.max().item<double>();
-  for (at::Tensor last = zeros; high > low * (1 + 1e-7);) {
-    const double middle = std::sqrt(low) * std::sqrt(high);
-    const Point point = at_penalty(middle, last);
+  // Bisection in the logarithm, and once the bracket is narrow, regula falsi in its Illinois form.
+  std::array ends = {std::log(1e-14 * scales.masked_select(scales > 0).min().item<double>()),
+                     std::log((dual_.defined() ? 1e10 : 1) * scales.max().item<double>())};
+  std::array<double, 2> values = {NAN, NAN};
+  at::Tensor last = zeros;
+  for (int moved = -1; ends[1] - ends[0] > 1e-7;) {
+    const double guess = values[0] / (values[0] - values[1]);
+    const double middle = std::lerp(ends[0], ends[1], ends[1] - ends[0] < 2 && guess > 0 && guess < 1 ? guess : 0.5);
+    const Point point = at_penalty(std::exp(middle), last);
+    const double value = rising(point);
+    const int side = value >= 0 ? 1 : 0;
+    if (std::exchange(moved, side) == side) values[1 - side] /= 2;
+    ends[side] = middle;
+    values[side] = value;
     last = point.weights;
-    if (test(point)) {
-      found = point;
-      high = middle;
-    } else {
-      low = middle;
-    }
+    if (side == 1) found = point;
   }
   return found;
 }

@@ -23,8 +23,8 @@ class ShrinkagePath {
 
   const at::Tensor& least_squares() const { return least_squares_; }
 
-  /// The first point that passes `test`, which all later ones must pass too; else 0.
-  Point first(const std::function<bool(const Point&)>& test) const;
+  /// The point at which `rising` goes from negative to positive, which it does once; else the path's end.
+  Point root_of(const std::function<double(const Point&)>& rising) const;
 
  private:
   Point at_penalty(double penalty, const at::Tensor& start) const;
