@@ -81,7 +81,7 @@ def compare_sgld(model: abrupt.Model, module: Module, tokens: Tensor, targets: T
         return nn.functional.mse_loss(forward(tokens[chosen]).flatten(1), targets[chosen])
 
     def ours(forward: Callable[[Tensor], Tensor], parameters: list[Tensor]) -> str:
-        batches = torch.arange(len(tokens)).split(BATCH)
+        batches = torch.split(torch.arange(len(tokens)), BATCH)
         found = abrupt.learning_coefficient(
             lambda draw: loss_on(forward, batches[draw % len(batches)]),
             parameters,

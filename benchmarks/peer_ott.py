@@ -22,7 +22,6 @@ def main() -> None:
     settings = {"rank": len(given["g"]), "min_iterations": steps, "max_iterations": steps, "inner_iterations": 10}
     settings |= {"lse_mode": options["log_domain"], "kwargs_dys": {"tolerance": options["inner_tolerance"]}}
 
-    @jax.jit
     def solve(x: Any, y: Any, *start: Any) -> Any:
         between = PointCloud(x, y).to_LRCGeometry()
         if alpha == 1:
@@ -36,7 +35,7 @@ def main() -> None:
         return found.q, found.r, found.g
 
     arguments = [jax.numpy.asarray(given[name]) for name in "xyqrg"]
-    compiled = solve.lower(*arguments).compile()
+    compiled = jax.jit(solve).lower(*arguments).compile()
     times = []
     for _ in range(options["rounds"]):
         start = time.perf_counter()

@@ -77,9 +77,7 @@ def main() -> None:
         peers["CVXPY on the table, SCS"] = partial(on_the_table, x, y, attack, radius)
         compare(f"{attack}, 10,000 × 500", {"abrupt": partial(ours, x, y, attack, radius), **peers}, rounds)
     ratios = [against_the_optimum(*case) for case in product(range(5), ATTACKS, (0.01, 0.03, 0.1, 0.2, 0.4, 0.8))]
-    print(
-        f"\nOver {len(ratios)} problems, risk / optimum has median {np.median(ratios):.3f} and maximum {max(ratios):.3f}."
-    )
+    print(f"\nRisk / optimum, {len(ratios)} problems: median {np.median(ratios):.3f} and maximum {max(ratios):.3f}.")
 
 
 if __name__ == "__main__":

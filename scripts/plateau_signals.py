@@ -19,7 +19,7 @@ def lines_of(file: Path) -> list[dict[str, Any]]:
 
 
 def aligned(study: Path) -> dict[str, NDArray[np.float64]]:
-    """[run, time] for the watched curve and each signal, of the runs that go on for half as long again as they waited."""
+    """[run, time] for the watched curve and each signal, of the runs that go on to the last of TIMES."""
     curves: dict[str, list[NDArray[np.float64]]] = {}
     for run in lines_of(study / "runs.jsonl"):
         if not run["drop_step"] or TIMES[-1] * run["drop_step"] > run["steps"]:

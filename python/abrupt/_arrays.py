@@ -17,7 +17,7 @@ def as_tensor(values: Array, name: str) -> Tensor:
         return values
     try:
         kind: Any = np.float32 if getattr(values, "dtype", None) == np.float32 else np.float64
-        return torch.from_numpy(np.require(np.asarray(values, dtype=kind), requirements="CW"))
+        return torch.from_numpy(np.require(np.asarray(values, dtype=kind), requirements=["C", "W"]))
     except (TypeError, ValueError) as error:
         raise InputError(f"{name} must be an array of numbers: {error}") from None
 
