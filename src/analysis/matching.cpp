@@ -20,7 +20,7 @@ namespace {
 at::Tensor correlations(const at::Tensor& left, const at::Tensor& right) {
   const auto standardized = [](const at::Tensor& values) {
     const at::Tensor apart = values - values.mean(0);
-    return apart / apart.norm(2, {0}).clamp_min(1e-20);
+    return apart / apart.norm(2, 0).clamp_min(1e-20);
   };
   return standardized(left).t().mm(standardized(right)).nan_to_num(0).cpu();
 }

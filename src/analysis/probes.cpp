@@ -183,7 +183,7 @@ Table probes(const Model& model, const Batch& batch, const ProbeTargets& targets
 
   Table table;
   for (size_t layer = 0; layer < hooks.size(); ++layer) {
-    const auto both = readings[layer].chunk(2, 2), both_norms = maps[layer].weight.norm(2, {0}).chunk(2);
+    const auto both = readings[layer].chunk(2, 2), both_norms = maps[layer].weight.norm(2, 0).chunk(2);
     const auto errors = errors_of(both[0]), robust_errors = errors_of(both[1]);
     const auto norms = both_norms[0].split(stacked.widths), robust_norms = both_norms[1].split(stacked.widths);
     for (size_t target = 0; target < errors.size(); ++target) {

@@ -95,7 +95,8 @@ Weights quantize_weights(const Model& model, const Inputs& calibration, const Qu
   solvers::to_json(options);
   if (!model.is_transformer()) throw InputError("only the built-in transformer can be quantized");
   if (is_quantized(model)) throw InputError("the model is quantized already");
-  if (calibration.empty() || calibration.size() == 0) throw InputError("quantizing needs some inputs to fit to");
+  if (calibration.empty() || std::min(calibration.size(), calibration.length()) < 1)
+    throw InputError("quantizing needs some inputs to fit to");
   const at::NoGradGuard no_gradients;
   const Inputs needed = options.gptq || options.rank > 0 ? calibration : calibration.map([&](const at::Tensor& tensor) {
     return tensor.slice(0, 0, 1 + 1024 / calibration.length());

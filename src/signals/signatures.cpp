@@ -117,7 +117,7 @@ void add_collapse(Samples& samples, const Model& model, const Batch& batch) {
     states = in_pairs(states);
     counted = in_pairs(counted);
   }
-  const at::Tensor mean = (states * counted.unsqueeze(2)).sum({0, 1}) / counted.sum();
+  const at::Tensor mean = (states * counted.unsqueeze(2)).sum(at::IntArrayRef{0, 1}) / counted.sum();
   samples["collapse"] = mean_cosines(states, counted);
   samples["centred_collapse"] = mean_cosines(states - mean, counted);
 }

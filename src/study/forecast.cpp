@@ -36,7 +36,9 @@ void look_ahead(const Run& run, int64_t step, Table& rows, const Warn& warn) {
   int64_t last = 0;
   double cost = 0;
   for (int64_t next = (start ? start->step : 0) + 1; ++cost <= budget; ++next) {
-    if (next > step && due.contains(next) && (cost += row_cost) <= budget) last = next;
+    if (next <= step || !due.contains(next)) continue;
+    cost += row_cost;
+    if (cost <= budget) last = next;
   }
   if (last == 0) return;
 
