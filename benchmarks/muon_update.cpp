@@ -7,7 +7,7 @@
 #include <chrono>
 #include <iostream>
 
-int main(int argc, char** argv) {
+int main(int argc, char** argv) try {
   const std::vector<std::string> arguments(argv + 1, argv + argc);
   abrupt::Fields fields(abrupt::Json{{"precision", arguments.at(0)}});
   const auto rule = abrupt::Registry().rules.at("muon").make(fields);
@@ -28,4 +28,7 @@ int main(int argc, char** argv) {
     }
     std::cout << abrupt::Json{{"seconds", seconds}, {"peak_memory_bytes", 0}} << '\n' << std::flush;
   }
+} catch (const std::exception& error) {
+  std::cerr << error.what() << '\n';
+  return 1;
 }
