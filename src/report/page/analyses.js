@@ -61,7 +61,8 @@ function showAnalysis(run, analysis) {
     for (const declared of analysis.figures) {
       // A built-in figure may be of rows that only some models give, and any figure may be of one split.
       const isOptional = ANALYSES.has(name) || selectRows(declared, rows).length > 0;
-      if (!isOptional || selectRows(declared, ofSplit).length > 0) declaredFigure(place, declared, ofSplit);
+      const isMeasured = (row) => declared.y.some((key) => key in row); // an earlier release's table may lack a column
+      if (!isOptional || selectRows(declared, ofSplit).some(isMeasured)) declaredFigure(place, declared, ofSplit);
     }
   }
   widenLoneCards(cards);
