@@ -59,10 +59,13 @@ function showAnalysis(run, analysis) {
     const ofSplit = where(rows, { split });
     addFigures?.(place, ofSplit);
     for (const declared of analysis.figures) {
-      // A built-in figure may be of rows that only some models give, and any figure may be of one split.
-      const isOptional = ANALYSES.has(name) || selectRows(declared, rows).length > 0;
-      const isMeasured = (row) => declared.y.some((key) => key in row); // an earlier release's table may lack a column
-      if (!isOptional || selectRows(declared, ofSplit).some(isMeasured)) declaredFigure(place, declared, ofSplit);
+      const selected = selectRows(declared, ofSplit);
+      // A built-in figure may be of rows that only some models give, or of a column that an older table lacks. A
+      // program's own figure is left out only where it is of another split, so that a mistake in it is shown.
+      const isShown = ANALYSES.has(name)
+        ? selected.some((row) => declared.y.some((key) => key in row))
+        : selected.length > 0 || selectRows(declared, rows).length === 0;
+      if (isShown) declaredFigure(place, declared, ofSplit);
     }
   }
   widenLoneCards(cards);
