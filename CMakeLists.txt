@@ -56,6 +56,7 @@ target_link_libraries(abrupt
 target_link_options(abrupt INTERFACE "LINKER:--push-state,--no-as-needed,-lstdc++,--pop-state")
 include(src/ops/cpu/kernels.cmake)
 include(src/ops/cuda/kernels.cmake)
+include(src/causal/shipped.cmake)
 include(src/report/assets.cmake)
 include(cmake/ranks.cmake)
 

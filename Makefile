@@ -34,6 +34,7 @@ bench: .env/.tools-installed everything python
 	python benchmarks/muon_update.py
 	python benchmarks/nuclear_norm.py
 	python benchmarks/regression.py
+	python benchmarks/fip_step.py
 
 sanitize: build/build.ninja
 	cmake --build --preset default --parallel $(JOBS) --target abrupt_sanitized_tests
@@ -62,4 +63,5 @@ build/build.ninja: CMakePresets.json .env/.created
 .env/.tools-installed: .env/.pytorch-installed tests/conda-packages.txt tests/pip-packages.txt
 	$(CONDA) install --quiet --prefix "$(ENV)" --override-channels --channel conda-forge --file tests/conda-packages.txt
 	python -m pip install --quiet --requirement tests/pip-packages.txt
+	python -m pip install --quiet --no-deps --ignore-requires-python causica==0.4.6  # FiP's layers need only PyTorch
 	touch $@

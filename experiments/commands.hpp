@@ -10,9 +10,10 @@
 #include "abrupt/logs/logs.hpp"
 #include "abrupt/solvers/robust_regression.hpp"
 #include "abrupt/solvers/transport.hpp"
+#include "abrupt/tasks/causal_data.hpp"
 #include "abrupt/train/quantize_run.hpp"
 
-/// The subcommands. `cli.cpp` fills their arguments; each `run` returns the exit status.
+/// The subcommands. `cli.cpp` and `*_arguments.cpp` fill their arguments; each `run` returns the exit status.
 namespace abrupt::command {
 
 enum Status { success = 0, failure = 1, bad_input = 2, interrupted = 130 };
@@ -169,6 +170,62 @@ struct Transport {
   std::string out;
 };
 Status run(const Transport& arguments, const Context& context);
+
+struct CausalFit {
+  std::string file;
+  std::vector<std::string> ignored;
+  std::string out;
+  std::vector<std::string> order;
+  std::string graph;
+  std::string true_graph;
+  std::string model;
+  Overrides overrides;
+};
+Status run(const CausalFit& arguments, const Context& context);
+
+struct CausalOrder {
+  std::string file;
+  std::vector<std::string> ignored;
+  std::string model;
+};
+Status run(const CausalOrder& arguments, const Context& context);
+
+struct CausalGraph {
+  std::string run;
+  std::optional<int64_t> step;
+  double threshold = causal::edge_threshold;
+};
+Status run(const CausalGraph& arguments, const Context& context);
+
+/// What `sample` and `counterfactual` share.
+struct CausalQuery {
+  std::string source;  ///< a run, or with a `graph` a table
+  std::optional<int64_t> step;
+  std::string graph;
+  std::vector<std::string> ignored;
+  std::string model;
+  std::vector<std::string> held;
+  std::string out;
+};
+
+struct CausalSample : CausalQuery {
+  int64_t count = 0;
+  uint64_t seed = 0;
+};
+Status run(const CausalSample& arguments, const Context& context);
+
+struct CausalCounterfactual : CausalQuery {
+  std::string file;
+};
+Status run(const CausalCounterfactual& arguments, const Context& context);
+
+struct CausalGenerate {
+  causal::GeneratorOptions options;
+  int64_t count = 10'000;
+  uint64_t seed = 0;
+  std::string out;
+};
+Status run(const CausalGenerate& arguments, const Context& context);
 
 struct Bench {
   std::string config;

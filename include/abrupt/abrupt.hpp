@@ -2,6 +2,7 @@
 
 #include "abrupt/analysis/analyses.hpp"
 #include "abrupt/analysis/analyze.hpp"
+#include "abrupt/causal/causal.hpp"
 #include "abrupt/cli.hpp"
 #include "abrupt/dynamics/statistics.hpp"
 #include "abrupt/experiment/experiment.hpp"

@@ -3,7 +3,7 @@
 from abrupt._build import __version__  # first, as it checks PyTorch before anything loads the compiled module
 
 # isort: split
-from abrupt import optim
+from abrupt import causal, optim
 from abrupt._command import cli
 from abrupt._curves import Curve, find_drops, read_logs, report_logs
 from abrupt._errors import AbruptWarning, Diverged, Error, InputError
@@ -44,6 +44,7 @@ __all__ = [
     "bench",
     "bottleneck_transport",
     "calibrate_sgld",
+    "causal",
     "cli",
     "curvature",
     "evaluate",

@@ -28,7 +28,7 @@ class Batch:
 
     tokens: torch.Tensor | None = None
     targets: torch.Tensor
-    """Classes in int64, for a cross-entropy, or numbers in fp32, for a squared error."""
+    """Classes in int64, for a cross-entropy, or numbers in fp32, for a squared error; several take a third axis."""
     weights: torch.Tensor | None = None
     """Each target's share in the loss, in fp32."""
     groups: Mapping[str, torch.Tensor] = field(default_factory=dict)
@@ -51,7 +51,7 @@ class Batch:
 
     def score(self, outputs: torch.Tensor) -> Row:
         """The row of metrics that a model's outputs on this batch earn."""
-        if outputs.dim() != 3 or outputs.shape[:2] != self.targets.shape:
+        if outputs.dim() != 3 or outputs.shape[:2] != self.targets.shape[:2]:
             raise InputError(f"the outputs are {list(outputs.shape)}, but the targets are {list(self.targets.shape)}")
         return _core.score(outputs, self)
 

@@ -12,7 +12,7 @@ from abrupt._run import Run, Study
 from abrupt._values import Config, Overrides, PathLike, Row, changes, find_config
 
 
-def _outcome(folder: PathLike) -> Run:
+def outcome(folder: PathLike) -> Run:
     run = Run(folder)
     run.report()
     if (step := run.summary.get("diverged_at")) is not None:
@@ -33,14 +33,14 @@ def train(
     _tasks.forget_instances()
     with long_call("train", progress) as bar:
         _core.train(find_config(config), changes(overrides), out, resume, bar)
-    return _outcome(out)
+    return outcome(out)
 
 
 def resume(run: PathLike, steps: int | None = None, *, progress: bool = True) -> Run:
     """Goes on from the last whole checkpoint, to step `steps` if that is given."""
     with long_call("resume", progress) as bar:
         _core.resume(run, steps, bar)
-    return _outcome(run)
+    return outcome(run)
 
 
 def fork(
@@ -55,7 +55,7 @@ def fork(
     """Trains a new run that shares the past of `run` up to a checkpoint, by default the last one."""
     with long_call("fork", progress) as bar:
         _core.fork(run, Run(run)._step_or_last(step), changes(overrides), out, resume, bar)
-    return _outcome(out)
+    return outcome(out)
 
 
 def zoom(run: PathLike, every: int | None = None, *, progress: bool = True) -> list[int]:

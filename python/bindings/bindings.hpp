@@ -47,6 +47,7 @@ void bind_logs(py::module_& module);
 void bind_model(py::module_& module);
 void bind_landscape(py::module_& module);
 void bind_solvers(py::module_& module);
+void bind_causal(py::module_& module);
 void bind_own_loop(py::module_& module);
 
 }  // namespace abrupt::python

@@ -47,6 +47,7 @@ PYBIND11_MODULE(_core, module) {
   bind_own_loop(module);
   bind_landscape(module);
   bind_solvers(module);
+  bind_causal(module);
 }
 
 }  // namespace abrupt::python

@@ -1,6 +1,6 @@
 #include "abrupt/solvers/robust_regression.hpp"
 #include "abrupt/solvers/transport.hpp"
-#include "bindings.hpp"
+#include "follower.hpp"
 #include "solvers/calibration.hpp"
 
 namespace abrupt::python {
@@ -59,10 +59,8 @@ auto low_rank_of(const CloudParts& source, const CloudParts& target,
   fields.read("restarts", options.restarts);
   fields.read("seed", options.seed);
   if (start) options.start = {(*start)[0], (*start)[1], (*start)[2]};
-  options.should_stop = [&] {
-    const py::gil_scoped_acquire gil;
-    return progress.attr("should_stop")().cast<bool>();
-  };
+  Follower follower(progress);
+  options.should_stop = follower.should_stop();
   const auto [plan, cost, distortion, objective, mass, steps, converged] =
       low_rank_transport(cloud_of(source), cloud_of(target), options);
   return std::tuple(plan.source, plan.target, plan.masses, cost, distortion, objective, mass, steps, converged);

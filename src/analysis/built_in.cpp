@@ -1,5 +1,6 @@
 #include "analysis/built_in.hpp"
 #include "analysis/figures.hpp"
+#include "run/checkpoint.hpp"
 
 namespace abrupt::analysis {
 
@@ -25,6 +26,7 @@ std::map<std::string, Analysis> known(const Registry& registry) {
   ABRUPT_ADD(generalization);
   ABRUPT_ADD(geometry);
   ABRUPT_ADD(gradient_noise);
+  ABRUPT_ADD(graph);
   ABRUPT_ADD(learning_coefficient);
   ABRUPT_ADD(logit_lens);
   ABRUPT_ADD(patching);
@@ -39,6 +41,13 @@ std::map<std::string, Analysis> known(const Registry& registry) {
 }
 
 std::shared_ptr<const Task> task_of(const Subject& subject) { return make_task(subject.experiment()); }
+
+std::vector<int64_t> whole_checkpoints(const Run& run) {
+  std::vector<int64_t> steps = run.checkpoints();
+  std::erase_if(steps,
+                [&](int64_t step) { return !Checkpoint(run.folder(), step).is_whole(Checkpoint::Part::weights); });
+  return steps;
+}
 
 std::string lacks_states(const Subject& subject) {
   return subject.final_model.architecture().state_points().empty() ? "it needs a model with hook points" : "";

@@ -16,6 +16,9 @@ std::map<std::string, Analysis> known(const Registry& registry);
 
 std::shared_ptr<const Task> task_of(const Subject& subject);
 
+/// The steps whose weights are whole.
+std::vector<int64_t> whole_checkpoints(const Run& run);
+
 /// The objection to a model that shows no hidden states.
 std::string lacks_states(const Subject& subject);
 

@@ -25,14 +25,12 @@ Json patch_row(const Patch& patch, const Batch& donor, const Batch& counterfactu
   add_like_loss(row, "loss", losses, counterfactual);
   add_like_loss(row, "donor_loss", donor_losses, donor);
 
-  at::Tensor counted = donor.targets != counterfactual.targets;
-  for (const at::Tensor& weights : {donor.weights, counterfactual.weights}) {
-    if (weights.defined()) counted = counted & (weights > 0);
-  }
+  const at::Tensor distances = squared_errors(donor.targets, counterfactual.targets);
+  const at::Tensor counted = (distances > 0) & counted_positions(donor) & counted_positions(counterfactual);
   if (donor.loss == Loss::cross_entropy) {
     add_by_group(row, "logit_difference", leaning * counted, donor, counted);
   } else {
-    add_by_group(row, "slope", leaning * counted, donor, (donor.targets - counterfactual.targets).square() * counted);
+    add_by_group(row, "slope", leaning * counted, donor, distances * counted);
   }
   return row;
 }

@@ -95,12 +95,13 @@ at::Tensor control_order(const at::Tensor& counted, int64_t test_size) {
 
 Stacked stack_with_controls(const ProbeTargets& targets, const Batch& batch, int64_t test_size) {
   Stacked stacked;
-  stacked.counted = at::ones(batch.targets.sizes(), at::kBool);
+  const at::IntArrayRef places = batch.targets.sizes().slice(0, 2);
+  stacked.counted = at::ones(places, at::kBool);
   ProbeTargets vectors;
   for (const auto& [name, target] : targets) {
-    if (target.dim() < 2 || target.dim() > 3 || target.sizes().slice(0, 2) != batch.targets.sizes()) {
-      throw InputError("the probes' target ", name, " has shape ", target.sizes(), ", but the batch has ",
-                       batch.targets.sizes(), ": give one value or one vector a position");
+    if (target.dim() < 2 || target.dim() > 3 || target.sizes().slice(0, 2) != places) {
+      throw InputError("the probes' target ", name, " has shape ", target.sizes(), ", but the batch has ", places,
+                       ": give one value or one vector a position");
     }
     vectors[name] = target.detach().to(at::kCPU, at::kDouble).reshape({target.size(0), target.size(1), -1});
     stacked.counted &= ~vectors[name].isnan().any(2);

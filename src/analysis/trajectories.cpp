@@ -1,6 +1,5 @@
 #include <ATen/TensorOperators.h>
 #include <ATen/ops/cat.h>
-#include <ATen/ops/ones_like.h>
 #include <ATen/ops/stack.h>
 #include <ATen/ops/zeros.h>
 
@@ -8,10 +7,10 @@
 
 #include "analysis/built_in.hpp"
 #include "analysis/columns.hpp"
-#include "run/checkpoint.hpp"
 #include "signals/objective.hpp"
 #include "solvers/clusters.hpp"
 #include "tasks/answers.hpp"
+#include "tasks/batches.hpp"
 
 namespace abrupt::analysis {
 namespace {
@@ -20,17 +19,9 @@ constexpr int64_t most_directions = 6;
 
 using RowsByStep = std::map<int64_t, Table>;
 
-std::vector<int64_t> whole_checkpoints(const Run& run) {
-  std::vector<int64_t> steps = run.checkpoints();
-  std::erase_if(steps,
-                [&](int64_t step) { return !Checkpoint(run.folder(), step).is_whole(Checkpoint::Part::weights); });
-  return steps;
-}
-
 /// The targets of a batch that count in its loss.
 struct Targets {
-  explicit Targets(const Batch& whole)
-      : batch(whole), counted(whole.weights.defined() ? whole.weights > 0 : at::ones_like(whole.targets, at::kBool)) {
+  explicit Targets(const Batch& whole) : batch(whole), counted(counted_positions(whole)) {
     batch.prompt_length = 0;  // a loss needs no decoding
     weights = whole.weights.defined() ? of(whole.weights) : of(counted);
   }

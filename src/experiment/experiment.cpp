@@ -10,6 +10,7 @@
 #include "model/options_json.hpp"
 #include "model/presets.hpp"
 #include "tasks/answers.hpp"
+#include "tasks/batches.hpp"
 
 namespace abrupt {
 namespace {
@@ -100,7 +101,7 @@ std::vector<std::string> metric_names(const Task& task, const TrainOptions& trai
     std::ranges::copy(measured_columns().at(name), std::back_inserter(names));
   const auto add = [&](const std::string& split, const std::string& prefix) {
     const Batch batch = fixed_sample(task, 0, split, 1);
-    const Json row = summarize({batch.targets, batch.targets, batch.targets}, batch);  // of any answers
+    const Json row = summarize({counted_positions(batch), batch.targets, batch.targets}, batch);  // of any answers
     for (const auto& entry : row.items()) names.push_back(prefix + entry.key());
   };
   add("held_out", "");
@@ -129,9 +130,9 @@ void read_drops(Fields& fields, Experiment& experiment, const Task& task) {
 /// Puts the config's `model` into `own_model` if its type is one of the registry's.
 void find_own_model(const Json& given, Experiment& experiment) {
   const auto& own_types = experiment.registry.models;
-  if (given.is_null() || own_types.empty()) return;
-  std::vector<std::string> names = keys_of(own_types);
-  std::ranges::copy(preset_names(), std::back_inserter(names));
+  if (given.is_null()) return;
+  std::vector<std::string> names = preset_names();
+  std::ranges::copy(keys_of(own_types), std::back_inserter(names));
   std::string type;
   Fields(given, "model").choose("type", type, names);
   if (!own_types.contains(type)) return;

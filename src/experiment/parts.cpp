@@ -3,10 +3,13 @@
 #include <algorithm>
 
 #include "abrupt/core/error.hpp"
+#include "core/key_error.hpp"
 #include "core/names.hpp"
+#include "model/causal_network.hpp"
 #include "model/presets.hpp"
 #include "model/transformer.hpp"
 #include "ops/block.hpp"
+#include "tasks/causal_table.hpp"
 #include "tasks/text.hpp"
 
 namespace abrupt {
@@ -38,6 +41,9 @@ Optimizer make_optimizer(const Experiment& experiment) {
 
 std::string training_kernels(const Experiment& experiment, const Compute& compute) {
   const std::unique_ptr<Task> task = make_task(experiment);
+  if (compute.kernels == Kernels::tuned && compute.precision == Precision::fp32 &&
+      dynamic_cast<const causal::Network*>(make_architecture(experiment, task->info().dimensions).get()) != nullptr)
+    return ops::block_kernels({}, compute);
   const bool is_text = dynamic_cast<const Text*>(task.get()) != nullptr;  // which has no mask, and may have no data
   if (!experiment.own_model.is_null() || (!is_text && fixed_sample(*task, 0, "held_out", 1).attention_mask.defined()))
     return "reference";
@@ -45,6 +51,9 @@ std::string training_kernels(const Experiment& experiment, const Compute& comput
 }
 
 void fit_to_model(Task& task, const Experiment& experiment, const Json& changes) {
+  if (experiment.own_model.is_null() && dynamic_cast<const causal::TableTask*>(&task) != nullptr)
+    throw KeyError("model.type",
+                   "model.type must be fip for this task, since a transformer would see the cell that it predicts");
   auto* text = dynamic_cast<Text*>(&task);
   if (text == nullptr) return;
   bool causal = true;

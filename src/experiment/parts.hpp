@@ -22,7 +22,7 @@ std::vector<PlannedParameter> plan_parameters(const Experiment& experiment);
 std::string training_kernels(const Experiment& experiment, const Compute& compute);
 
 /// Makes a `text` task causal or masked, as its model is. `changes` are the keys of a config that are yet to be read
-/// into the experiment's model.
+/// into the experiment's model. Refuses a transformer for a causal table.
 void fit_to_model(Task& task, const Experiment& experiment, const Json& changes = {});
 
 /// Why weights that were trained in one experiment cannot take the task of another, as "has …, but …"; else empty.

@@ -33,4 +33,11 @@ void require_columns(const std::vector<std::string>& wanted, const std::vector<s
 NumericTable read_numeric_table(const std::filesystem::path& file, const std::vector<std::string>& ignored,
                                 const Warn& warn);
 
+/// The same for just these columns, in this order, whatever the others hold.
+NumericTable read_numeric_columns(const std::filesystem::path& file, const std::vector<std::string>& wanted);
+
+/// Writes CSV, with numbers that read back exactly.
+void write_numeric_table(const std::filesystem::path& file, const std::vector<std::string>& names,
+                         const at::Tensor& values);
+
 }  // namespace abrupt

@@ -97,7 +97,14 @@ uint32_t write_lazy_safetensors(const std::filesystem::path& path, const LazyTen
   return checksum;
 }
 
-SafetensorsFile::SafetensorsFile(std::filesystem::path path) : path_(std::move(path)), file_(open_input(path_)) {
+SafetensorsFile::SafetensorsFile(const std::filesystem::path& path)
+    : SafetensorsFile(path, std::make_unique<std::ifstream>(open_input(path))) {}
+
+SafetensorsFile::SafetensorsFile(std::filesystem::path name, std::string_view bytes)
+    : SafetensorsFile(std::move(name), std::make_unique<std::istringstream>(std::string(bytes))) {}
+
+SafetensorsFile::SafetensorsFile(std::filesystem::path path, std::unique_ptr<std::istream> file)
+    : path_(std::move(path)), file_(std::move(file)) {
   try {
     read_header();
   } catch (const std::exception& error) {
@@ -106,14 +113,15 @@ SafetensorsFile::SafetensorsFile(std::filesystem::path path) : path_(std::move(p
 }
 
 void SafetensorsFile::read_header() {
-  const uint64_t size = std::filesystem::file_size(path_);
+  const auto size = static_cast<uint64_t>(file_->seekg(0, std::ios::end).tellg());
+  file_->seekg(0);
   uint64_t length = 0;
-  if (!file_.read(reinterpret_cast<char*>(&length), sizeof length) ||
+  if (!file_->read(reinterpret_cast<char*>(&length), sizeof length) ||
       length > std::min(largest_header, size - sizeof length)) {
     throw Error("it is cut short at ", size, " bytes, within its header, or is of another format");
   }
   std::string text(length, ' ');
-  file_.read(text.data(), std::ssize(text));
+  file_->read(text.data(), std::ssize(text));
   const uint64_t start = sizeof length + length;
 
   const auto header = nlohmann::json::parse(text);
@@ -154,11 +162,11 @@ const SafetensorsFile::Entry& SafetensorsFile::entry(const std::string& name) co
 
 void SafetensorsFile::read_beside(const std::string& name, const at::Tensor& tensor, const PieceVisitor& visit) const {
   const Entry& found = any_entry(name);
-  file_.seekg(found.offset);
+  file_->seekg(found.offset);
   for (const at::Tensor& piece : pieces_of(tensor)) {
     const at::Tensor stored = at::empty(piece.sizes(), at::TensorOptions(found.type));
-    file_.read(static_cast<char*>(stored.data_ptr()), static_cast<int64_t>(stored.nbytes()));
-    if (!file_) throw Error("cannot read ", name, " from ", path_);
+    file_->read(static_cast<char*>(stored.data_ptr()), static_cast<int64_t>(stored.nbytes()));
+    if (!*file_) throw Error("cannot read ", name, " from ", path_);
     visit(stored, piece);
   }
 }

@@ -3,9 +3,10 @@
 #include <ATen/core/Tensor.h>
 
 #include <filesystem>
-#include <fstream>
 #include <functional>
+#include <istream>
 #include <map>
+#include <memory>
 #include <optional>
 #include <string>
 
@@ -44,7 +45,9 @@ class SafetensorsFile {
     std::optional<OpaqueType> opaque{};  ///< if so, `type` and `shape` describe a row of bytes
   };
 
-  explicit SafetensorsFile(std::filesystem::path path);
+  explicit SafetensorsFile(const std::filesystem::path& path);
+  /// One that is in memory, which `name` stands for in messages.
+  SafetensorsFile(std::filesystem::path name, std::string_view bytes);
 
   const std::filesystem::path& path() const { return path_; }
   std::vector<std::string> names() const;
@@ -66,13 +69,14 @@ class SafetensorsFile {
  private:
   using PieceVisitor = std::function<void(const at::Tensor& stored, const at::Tensor& piece)>;
 
+  SafetensorsFile(std::filesystem::path path, std::unique_ptr<std::istream> file);
   void read_header();
   const Entry& any_entry(const std::string& name) const;
   /// Goes through the pieces of `tensor`, which has the stored shape, each with what the file holds for it.
   void read_beside(const std::string& name, const at::Tensor& tensor, const PieceVisitor& visit) const;
 
   std::filesystem::path path_;
-  mutable std::ifstream file_;
+  std::unique_ptr<std::istream> file_;
   std::map<std::string, Entry> entries_;
 };
 

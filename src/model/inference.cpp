@@ -40,6 +40,8 @@ int64_t slice_size(const Model& model, int64_t length) {
     const ModelOptions& options = model.options();
     widest = std::max({widest, options.width, options.mlp_width.value_or(0),
                        options.block.heads * std::max(length, head_width_of(options))});
+  } else {
+    widest = std::max(widest, 256 * model.dimensions().features);  // in case it embeds each feature
   }
   const int64_t most_floats = model.compute().device.is_cpu() ? 1 << 24 : 1 << 26;
   return std::clamp<int64_t>(most_floats / std::max<int64_t>(length * widest, 1), 1, 256);

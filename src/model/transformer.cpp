@@ -9,6 +9,7 @@
 #include "model/attention_mask.hpp"
 #include "model/first_values.hpp"
 #include "model/layout.hpp"
+#include "model/named.hpp"
 #include "model/options_json.hpp"
 #include "model/scaling.hpp"
 #include "ops/embedding.hpp"
@@ -19,26 +20,6 @@ namespace {
 
 /// For `Input::values`: [2, vocabulary, 1], each token's value and whether it is the mask.
 constexpr const char* token_features = "token_features";
-
-/// The weight and the bias under a name; what the model lacks is undefined.
-ops::Affine affine(const Weights& weights, const std::string& name) {
-  const auto value = [&](const std::string& full_name) {
-    const auto found = weights.find(full_name);
-    return found != weights.end() ? found->second : at::Tensor();
-  };
-  return {value(name + ".weight"), value(name + ".bias")};
-}
-
-/// Sees the points whose names begin with `prefix`.
-ops::Tap tap_of(const ActiveHooks& hook, const std::string& prefix = "") {
-  return [&hook, prefix](std::string_view point, const at::Tensor& activation) {
-    return hook(prefix + std::string(point), activation);
-  };
-}
-
-bool hooks_below(const ActiveHooks& hook, const std::string& prefix) {
-  return hook.any([&](const std::string& point) { return point.starts_with(prefix); });
-}
 
 /// From the last block's output to what the readout reads.
 at::Tensor before_readout(at::Tensor state, const Weights& weights, const ModelOptions& options,

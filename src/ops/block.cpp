@@ -18,11 +18,6 @@
 namespace abrupt::ops {
 namespace {
 
-at::Tensor product(const at::Tensor& left, const at::Tensor& right, Precision precision) {
-  if (precision == Precision::fp32) return left.matmul(right);
-  return left.to(at::kBFloat16).matmul(right.to(at::kBFloat16)).to(left.scalar_type());
-}
-
 at::Tensor normalize_heads(const at::Tensor& heads, const Affine& weights, const BlockForm& form) {
   if (form.query_key_norm == QueryKeyNorm::none) return heads;
   if (form.query_key_norm == QueryKeyNorm::each_head) return normalize(heads, weights, form);
@@ -73,6 +68,11 @@ at::Tensor mlp(const at::Tensor& input, const BlockWeights& weights, const Block
 }
 
 }  // namespace
+
+at::Tensor product(const at::Tensor& left, const at::Tensor& right, Precision precision) {
+  if (precision == Precision::fp32) return left.matmul(right);
+  return left.to(at::kBFloat16).matmul(right.to(at::kBFloat16)).to(left.scalar_type());
+}
 
 at::Tensor linear(const at::Tensor& input, const Affine& weights, Precision precision) {
   if (precision == Precision::fp32) return at::linear(input, weights.weight, weights.bias);

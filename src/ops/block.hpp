@@ -27,6 +27,7 @@ struct BlockWeights {
 /// Sees each named activation, and returns the one to go on with. May be empty.
 using Tap = std::function<at::Tensor(std::string_view hook, const at::Tensor& activation)>;
 
+at::Tensor product(const at::Tensor& left, const at::Tensor& right, Precision precision);
 at::Tensor linear(const at::Tensor& input, const Affine& weights, Precision precision);
 /// How many entries of a head its rotary positions turn.
 int64_t turned_width(int64_t head_width, const BlockForm& form);

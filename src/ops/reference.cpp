@@ -37,7 +37,8 @@ BackEnd reference_back_end() {
           .transposed = {always, turned},
           .balance = {always, balanced},
           .whiten = {always, whitened},
-          .adam = {always, plain_adam}};
+          .adam = {always, plain_adam},
+          .fip_block = {always, plain_fip_block}};
 }
 
 }  // namespace abrupt::ops

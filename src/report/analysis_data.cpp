@@ -19,14 +19,14 @@ namespace abrupt {
 namespace {
 
 /// The built-in analyses that have a section in `page/analyses.js`.
-constexpr std::array<std::string_view, 20> built_in_sections = {
+constexpr std::array<std::string_view, 21> built_in_sections = {
     "signatures",   "curvature",      "learning_coefficient",
     "trajectories", "gradient_noise", "connectivity",
     "logit_lens",   "attribution",    "copying",
     "ablation",     "attention",      "patching",
     "transplant",   "probes",         "embeddings",
     "baseline",     "generalization", "geometry",
-    "quantization", "transport"};
+    "quantization", "transport",      "graph"};
 
 constexpr size_t all_tables_bytes = 13'000'000;  // with plotly.js and the curves, under 20 MB
 constexpr size_t plain_table_bytes = 200'000;

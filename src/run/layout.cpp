@@ -19,7 +19,8 @@ bool holds_run(const std::filesystem::path& folder) { return exists(folder / con
 
 void protect(const std::filesystem::path& output) {
   for (auto path = weakly_canonical(absolute(output)); path.has_relative_path(); path = path.parent_path()) {
-    for (const char* name : {config, record, summary, metrics, checkpoints, tensorboard, taken_weights, imported}) {
+    for (const char* name :
+         {config, record, summary, metrics, checkpoints, tensorboard, taken_weights, imported, table}) {
       if (path.filename() == name && holds_run(path.parent_path())) {
         throw InputError("cannot write ", output, ": ", name, " belongs to the run there; choose another name");
       }

@@ -18,6 +18,7 @@ constexpr const char* checkpoints = "checkpoints";
 constexpr const char* tensorboard = "tensorboard";
 constexpr const char* taken_weights = "start_from.safetensors";
 constexpr const char* imported = "imported";
+constexpr const char* table = "table.safetensors";
 
 constexpr int step_digits = 9;
 /// A step as it stands in a file's name, so that names sort as steps do.

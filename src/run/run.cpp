@@ -15,6 +15,7 @@
 #include "run/metrics_log.hpp"
 #include "run/recorded.hpp"
 #include "run/summary.hpp"
+#include "tasks/causal_table.hpp"
 
 namespace abrupt {
 namespace {
@@ -64,6 +65,10 @@ Run::Run(std::filesystem::path folder, Registry registry, Warn warn)
     throw InputError(folder_ / run_folder::record, " has format_version ", version, ", but this release reads only ",
                      run_folder::format_version);
   }
+  // A run that holds its own table finds it wherever the folder has been moved.
+  if (const auto table = absolute(folder_ / run_folder::table); exists(table))
+    registry_.tasks[causal::table_type] =
+        causal::table_reader([table] { return SafetensorsFile(table).read(causal::stored_values); });
 }
 
 std::string Run::name() const { return canonical(folder_).filename(); }

@@ -15,7 +15,8 @@ namespace {
 /// Tells the files of an unfinished start from those of a run that has lost its config.
 constexpr const char* mark = ".starting";
 constexpr std::array prepared = {run_folder::taken_weights, run_folder::imported,    run_folder::metrics,
-                                 run_folder::checkpoints,   run_folder::tensorboard, run_folder::parameter_names};
+                                 run_folder::checkpoints,   run_folder::tensorboard, run_folder::parameter_names,
+                                 run_folder::table};
 
 bool is_leftover(const fs::path& folder, const std::string& name) {
   if (!exists(folder / FolderLock::file_name)) return false;

@@ -19,7 +19,7 @@ namespace {
 
 /// [sequence, position]: where the model answers.
 at::Tensor answering(const Batch& batch) {
-  at::Tensor counted = batch.weights.defined() ? batch.weights > 0 : at::ones_like(batch.targets, at::kBool);
+  at::Tensor counted = counted_positions(batch);
   if (batch.prompt_length > 0) counted.slice(1, 0, batch.prompt_length - 1).fill_(false);
   return counted;
 }

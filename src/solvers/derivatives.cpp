@@ -3,6 +3,7 @@
 #include <ATen/CPUGeneratorImpl.h>
 #include <ATen/core/grad_mode.h>
 #include <ATen/ops/cat.h>
+#include <ATen/ops/stack.h>
 #include <ATen/ops/zeros_like.h>
 #include <torch/csrc/autograd/autograd.h>
 
@@ -83,6 +84,16 @@ Operator jacobian_of(const at::Tensor& values, const Tensors& parameters) {
   return [=, slopes = pulled_back({values}, {weights}, parameters, true, true)](const at::Tensor& direction) {
     return pulled_back(slopes, shaped_like(parameters, direction), {weights}, true).front();
   };
+}
+
+at::Tensor mean_absolute_jacobian(const std::function<at::Tensor(const at::Tensor& rows)>& function,
+                                  const at::Tensor& rows) {
+  const at::AutoGradMode with_gradients(true);
+  const at::Tensor inputs = rows.detach().requires_grad_();
+  Tensors slopes = function(inputs).sum(0).unbind();
+  for (at::Tensor& output : slopes)
+    output = torch::autograd::grad({output}, {inputs}, {}, /*retain_graph=*/true).front().abs().mean(0);
+  return at::stack(slopes);
 }
 
 at::Generator generator_of(uint64_t seed, std::string_view stream, uint64_t index) {

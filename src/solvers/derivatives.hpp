@@ -38,6 +38,10 @@ Operator hessian_of(const at::Tensor& loss, const Tensors& parameters);
 /// From a direction to the derivative of each entry of `values` along it.
 Operator jacobian_of(const at::Tensor& values, const Tensors& parameters);
 
+/// The mean of |∂ output / ∂ input| over `rows` [row, input], as [output, input], for a function of each row alone.
+at::Tensor mean_absolute_jacobian(const std::function<at::Tensor(const at::Tensor& rows)>& function,
+                                  const at::Tensor& rows);
+
 /// LibTorch's generator on the CPU, seeded from a stream of ours. For draws that nothing stored depends on.
 at::Generator generator_of(uint64_t seed, std::string_view stream, uint64_t index = 0);
 

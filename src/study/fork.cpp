@@ -59,6 +59,8 @@ Run start_fork(const Run& parent, int64_t step, const Overrides& overrides, cons
   const FolderLock lock(folder);
   start_run(folder, to_json(experiment), [&] {
     copy_past(parent, step, experiment.train.keep_optimizer, folder);
+    if (const fs::path table = parent.folder() / run_folder::table; exists(table))
+      write_copy(table, folder / run_folder::table);
     if (replayed)
       replayed->trainer().save(Checkpoint(folder, step), Checkpoint(parent.folder(), step).provenance().rows);
     Record record = new_record(plan.history, plan.device, first_weights.store(folder));

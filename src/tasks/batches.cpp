@@ -1,5 +1,7 @@
 #include "tasks/batches.hpp"
 
+#include <ATen/ops/ones.h>
+
 #include "model/slices.hpp"
 
 namespace abrupt {
@@ -25,8 +27,17 @@ std::vector<Batch> batch_slices(const Model& model, const Batch& batch) {
   return parts;
 }
 
+at::Tensor counted_positions(const Batch& batch) {
+  return batch.weights.defined() ? batch.weights.gt(0) : at::ones(batch.targets.sizes().slice(0, 2), at::kBool);
+}
+
+at::Tensor squared_errors(const at::Tensor& answers, const at::Tensor& targets) {
+  const at::Tensor errors = answers.sub(targets).square();
+  return errors.dim() == 3 ? errors.mean(-1) : errors;
+}
+
 double weight_of(const Batch& batch) {
-  if (!batch.weights.defined()) return static_cast<double>(batch.targets.numel());
+  if (!batch.weights.defined()) return static_cast<double>(batch.targets.size(0) * batch.targets.size(1));
   return batch.weights.sum(at::kDouble).item<double>();
 }
 

@@ -17,6 +17,12 @@ Batch sequences(const Batch& batch, int64_t begin, int64_t end);
 /// The batch in the pieces that `predict` takes one at a time.
 std::vector<Batch> batch_slices(const Model& model, const Batch& batch);
 
+/// bool [batch, position]: where a target counts in the loss.
+at::Tensor counted_positions(const Batch& batch);
+
+/// The squared distance between two real answers, or sets of them, [batch, position].
+at::Tensor squared_errors(const at::Tensor& answers, const at::Tensor& targets);
+
 /// The sum of the targets' shares in the loss.
 double weight_of(const Batch& batch);
 

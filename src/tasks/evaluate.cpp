@@ -59,7 +59,7 @@ Json summarize(const Answers& answers, const Batch& batch) {
 
 at::Tensor target_losses(const at::Tensor& outputs, const Batch& batch, Kernels kernels) {
   const at::Tensor targets = send(batch.targets, outputs.device());
-  if (batch.loss == Loss::squared_error) return (outputs.squeeze(-1) - targets).square();
+  if (batch.loss == Loss::squared_error) return squared_errors(outputs.squeeze(-1), targets);
   return ops::cross_entropy(outputs, targets, kernels);
 }
 

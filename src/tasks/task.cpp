@@ -36,12 +36,15 @@ Batch checked_batch(const Task& task, const TaskInfo& info, const std::string& s
   if (batch.tokens.defined()) check("tokens", batch.tokens, at::kLong);
   if (batch.features.defined())
     check_shape("features", batch.features, at::kFloat, {size, length, dimensions.features});
-  check("targets", batch.targets, classes ? at::kLong : at::kFloat);
+  const int64_t outputs = dimensions.outputs;
+  if (classes || outputs == 1) {
+    check("targets", batch.targets, classes ? at::kLong : at::kFloat);
+  } else {
+    check_shape("targets", batch.targets, at::kFloat, {size, length, outputs});
+  }
   if (batch.weights.defined()) check("weights", batch.weights, at::kFloat);
   for (const auto& [name, members] : batch.groups) check("group " + name, members, at::kBool);
 
-  const int64_t outputs = dimensions.outputs;
-  if (!classes && outputs != 1) throw Error("a task with a squared error must have 1 output, not ", outputs);
   if (classes && (batch.targets.min().item<int64_t>() < 0 || batch.targets.max().item<int64_t>() >= outputs)) {
     throw Error("the task's targets must lie in 0 to ", outputs - 1, ", also where their weight is 0");
   }

@@ -2,7 +2,7 @@
 
 #include <ATen/TensorOperators.h>
 #include <ATen/ops/arange.h>
-#include <ATen/ops/ones_like.h>
+#include <ATen/ops/atleast_3d.h>
 
 #include <algorithm>
 #include <limits>
@@ -26,9 +26,9 @@ at::Tensor one_hot(const at::Tensor& classes, const at::Tensor& counted) {
 }  // namespace
 
 ProbeTargets Task::probe_targets(const Batch& batch) const {
-  const at::Tensor counted = batch.weights.defined() ? batch.weights > 0 : at::ones_like(batch.targets, at::kBool);
+  const at::Tensor counted = counted_positions(batch);
   ProbeTargets targets = {
-      {"target", batch.loss == Loss::cross_entropy ? one_hot(batch.targets, counted) : batch.targets.unsqueeze(2)}};
+      {"target", batch.loss == Loss::cross_entropy ? one_hot(batch.targets, counted) : at::atleast_3d(batch.targets)}};
   if (const int64_t question = question_length(batch); question > 0) {
     targets["source"] = one_hot(batch.tokens.roll(question, 1), counted);
   }

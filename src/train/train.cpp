@@ -10,6 +10,7 @@
 #include "run/summary.hpp"
 #include "train/loop.hpp"
 #include "train/lost_rows.hpp"
+#include "train/with_files.hpp"
 
 namespace abrupt {
 namespace fs = std::filesystem;
@@ -57,6 +58,11 @@ void warn_of_spent_schedule(const TrainOptions& options, int64_t last_step, cons
 }  // namespace
 
 Run train(const Experiment& experiment, const fs::path& folder, const Monitor& monitor) {
+  return train_with_files(experiment, folder, monitor, [] {});
+}
+
+Run train_with_files(const Experiment& experiment, const fs::path& folder, const Monitor& monitor,
+                     const std::function<void()>& write) {
   const Experiment given = checked(experiment);
   const c10::Device device = find_device(given.device);
   const Experiment chosen = resolved(given, device);
@@ -66,8 +72,10 @@ Run train(const Experiment& experiment, const fs::path& folder, const Monitor& m
 
   create_folder(folder);
   const FolderLock lock(folder, monitor.on_warning);
-  start_run(folder, to_json(chosen),
-            [&] { return new_record(training.history(), device, first_weights->store(folder)); });
+  start_run(folder, to_json(chosen), [&] {
+    write();
+    return new_record(training.history(), device, first_weights->store(folder));
+  });
   first_weights.reset();  // it may be as large as the model
   Run run(folder, chosen.registry, monitor.on_warning);
   run_loop(training, run, chosen.train.steps, monitor);

@@ -51,3 +51,64 @@ def test_first_weights_are_drawn_by_name_and_row(abrupt, tmp_path):
             np.testing.assert_allclose(values, expected, rtol=2**-23)
     assert (weights["embed_norm.weight"] == 1).all()
     assert not weights["blocks.0.mlp.input.bias"].any()
+
+
+class Draws:
+    """One stream, a few numbers at a time."""
+
+    def __init__(self, seed, stream):
+        self.bits = philox(seed, stream, 0, 0)
+
+    def below(self, count):
+        return int(self.bits.random_raw()) * int(count) >> 64
+
+    def uniform(self, low, high, *shape):
+        return low + (high - low) * ((self.bits.random_raw(shape) >> 12) + 0.5) / 2**52
+
+    def normal(self, *shape):
+        return normals(self.uniform(0, 1, 2 * np.prod(shape))).reshape(shape)
+
+
+def causal_links(draws, count):
+    """Between places in the causal order."""
+    each = 1 + draws.below(3)
+    if draws.below(2) == 0:
+        pairs = [(earlier, later) for later in range(count) for earlier in range(later)]
+        return [pair for pair in pairs if draws.uniform(0, 1, 1)[0] < min(0.99, 2 * each / (count - 1))]
+    links = []
+    for node in range(1, count):
+        appeal = np.array([1 + sum(old in link for link in links) for old in range(node)])
+        for _ in range(min(each, node)):
+            chosen = np.searchsorted(appeal.cumsum(), draws.below(appeal.sum()), "right")
+            appeal[chosen] = 0
+            links.append((chosen, node))
+    return [(count - 1 - later, count - 1 - earlier) for earlier, later in links] if draws.below(2) else links
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_a_causal_table_is_drawn_from_the_seed(abrupt, tmp_path, seed):
+    draws, count, rows = Draws(seed, "causal model"), 9, 5
+    is_linear, order = draws.below(2) == 0, list(range(count))
+    for last in range(count - 1, 0, -1):
+        other = draws.below(last + 1)
+        order[last], order[other] = order[other], order[last]
+    parents = np.zeros((count, count))
+    for earlier, later in causal_links(draws, count):
+        parents[order[later], order[earlier]] = 1
+    biases, deviations = draws.uniform(-3, 3, count), draws.uniform(0.2, 2, 1 if is_linear else count)
+    if is_linear:
+        weights = parents * draws.uniform(1, 3, count, count) * np.sign(draws.uniform(-1, 1, count, count))
+    else:
+        frequencies, amplitudes, phases = draws.normal(100, count), draws.normal(100), draws.uniform(0, 2 * np.pi, 100)
+        lengths, heights = draws.uniform(7, 10, count), draws.uniform(10, 20, count)
+    table = biases + deviations * draws.normal(rows, count)
+    for j in order:
+        if is_linear:
+            table[:, j] += table @ weights[j]
+        else:
+            table[:, j] += (
+                heights[j] * 0.02**0.5 * np.cos(table * parents[j] @ frequencies.T / lengths[j] + phases) @ amplitudes
+            )
+
+    abrupt("causal", "generate", "--variables", count, "--count", rows, "--seed", seed, "--out", tmp_path / "table.csv")
+    np.testing.assert_allclose(np.loadtxt(tmp_path / "table.csv", delimiter=",", skiprows=1), table, rtol=1e-9)

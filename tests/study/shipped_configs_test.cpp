@@ -35,6 +35,8 @@ TEST_P(ShippedConfigs, EachOfThePapersExperimentsTakesAStep) {
     for (auto [name, experiment] : experiments) {
       SCOPED_TRACE(name);
       experiment.train.batch_size = experiment.train.eval_size = 2;
+      if (experiment.task.contains("samples")) experiment.task["samples"] = 8;
+      if (experiment.task.value("queries", 0) > 0) experiment.task["queries"] = 8;
       Trainer trainer(resolved(experiment, device()), device());
       const Json before = trainer.evaluate();
       trainer.take_step();

@@ -51,14 +51,14 @@ struct Analysis {
 
 /// What the `type` names of a config mean. Built-in names never hold a dot, so give yours one.
 struct Registry {
-  /// Holds the built-in tasks and rules.
+  /// Holds the built-in tasks, rules and causal models.
   Registry();
 
   std::map<std::string, TaskType> tasks;
   std::map<std::string, RuleType> rules;
   std::vector<Callback> callbacks;
   std::map<std::string, Analysis> analyses;  ///< the program's own, which `analyze` adds to the built-in ones
-  std::map<std::string, ModelType> models;   ///< the program's own, beside the transformer's presets
+  std::map<std::string, ModelType> models;   ///< all but the transformer's presets
   /// Each makes a callback when training starts or goes on, from what an analysis gets: the run, its config and its
   /// data. The subject's `final_model` is the one that is being trained.
   std::vector<std::function<Callback(const Subject& subject)>> prepared_callbacks;

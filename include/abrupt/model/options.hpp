@@ -62,7 +62,7 @@ struct ModelOptions {
 struct Dimensions {
   int64_t vocabulary = 0;
   int64_t positions = 0;
-  int64_t outputs = 1;  ///< at each position: 1 for a real number, else the number of classes
+  int64_t outputs = 1;  ///< at each position: the number of classes, or of real numbers
   bool causal = false;  ///< later tokens give the answers away, so the model must not see them
   /// The number that each token stands for, NaN for the mask; empty if tokens are not numbers.
   std::vector<float> token_values{};

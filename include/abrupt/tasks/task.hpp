@@ -22,7 +22,9 @@ enum class Loss { squared_error, cross_entropy };
 /// otherwise.
 struct Batch {
   at::Tensor tokens{};  ///< int64; undefined if there are only `features`
-  at::Tensor targets;   ///< fp32 for a squared error, int64 classes for a cross-entropy
+  /// int64 classes for a cross-entropy, and fp32 for a squared error. If that is of several outputs they are [batch,
+  /// position, output], and a position's loss is their mean.
+  at::Tensor targets;
   Loss loss = Loss::squared_error;
   at::Tensor weights{};                        ///< fp32, each target's share in the loss; undefined: equal shares
   std::map<std::string, at::Tensor> groups{};  ///< bool; each group gets metrics of its own, such as `loss_NAME`

@@ -2,6 +2,7 @@
 
 /** The question of each built-in analysis, and what draws those of its figures that cannot be declared. */
 const ANALYSES = new Map([
+  ["graph", ["What causes what?", graphFigures]],
   ["copying", ["Does the model only repeat its input?"]],
   ["attention", ["Where does each head look?", attentionFigures]],
   ["ablation", ["Which heads does it need?", ablationFigures]],

@@ -1,0 +1,30 @@
+#pragma once
+
+#include "abrupt/model/architecture.hpp"
+#include "ops/block.hpp"
+
+// From the names of weights and hook points to what operations take.
+
+namespace abrupt {
+
+/// The weight and the bias under a name; what the model lacks is undefined.
+inline ops::Affine affine(const Weights& weights, const std::string& name) {
+  const auto value = [&](const std::string& full_name) {
+    const auto found = weights.find(full_name);
+    return found != weights.end() ? found->second : at::Tensor();
+  };
+  return {value(name + ".weight"), value(name + ".bias")};
+}
+
+/// Sees the points whose names begin with `prefix`.
+inline ops::Tap tap_of(const ActiveHooks& hook, const std::string& prefix = "") {
+  return [&hook, prefix](std::string_view point, const at::Tensor& activation) {
+    return hook(prefix + std::string(point), activation);
+  };
+}
+
+inline bool hooks_below(const ActiveHooks& hook, const std::string& prefix) {
+  return hook.any([&](const std::string& point) { return point.starts_with(prefix); });
+}
+
+}  // namespace abrupt
