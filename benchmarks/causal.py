@@ -194,7 +194,7 @@ def main() -> None:
     parts = {part.__name__: part for part in (fits, orders, mechanisms, sachs)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", choices=parts)
-    parser.add_argument("--models", type=int, default=30, help="of each kind for orders; mechanisms takes a third")
+    parser.add_argument("--models", type=int, default=21, help="of each kind for orders; mechanisms takes a third")
     parser.add_argument("--sachs", type=Path, default=Path(), help="the folder cdt/data/resources of the package cdt")
     parser.add_argument("--out", type=Path, help="a folder in which to keep the runs")
     options = parser.parse_args()

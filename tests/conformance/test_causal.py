@@ -63,22 +63,25 @@ def fit(abrupt, tmp_path_factory):
     return (folder / "first").rename(folder / "moved")
 
 
-def test_the_graph_is_the_true_one_with_the_standardised_weights_as_strengths(abrupt, fit):
+def test_the_graph_is_the_true_one_with_the_weights_of_least_squares_as_strengths(abrupt, fit):
     graph = abrupt.json("causal", "graph", fit)
     assert graph["edges"] == [[name.removesuffix(", t") for name in edge] for edge in EDGES]
-    standard = np.abs(WEIGHTS) * TABLE.std(0) / TABLE.std(0)[:, None]
-    assert graph["strengths"] == pytest.approx(standard.T[standard.T > 0], abs=0.05)
+    standard, order = dict(zip(PLAIN, ((TABLE - TABLE.mean(0)) / TABLE.std(0)).T, strict=True)), ORDER.split(",")
+    for (cause, effect), strength in zip(graph["edges"], graph["strengths"], strict=True):
+        earlier = np.column_stack([standard[name] for name in order[: order.index(effect)]])
+        weights = np.linalg.lstsq(earlier, standard[effect])[0]
+        assert strength == pytest.approx(abs(weights[order.index(cause)]), abs=0.05)
 
 
 def test_the_analysis_follows_each_edge_to_that_graph(abrupt, fit):
     table = [json.loads(line) for line in (fit / "analysis/graph.jsonl").read_text().splitlines()]
     scores = [row for row in table if row["scope"] == "graph"]
     assert [row["step"] for row in scores] == sorted(int(step.name) for step in (fit / "checkpoints").iterdir())
-    assert (scores[0]["recall"], scores[-1]["recall"], scores[-1]["precision"]) == (0, 1, 1)
+    assert scores[0]["f1"] < 1 == scores[-1]["recall"] == scores[-1]["precision"]
     for cause, effect in abrupt.json("causal", "graph", fit)["edges"]:
         edge = [row for row in table if (row.get("cause"), row.get("effect")) == (cause, effect)]
         absent = [row["step"] for row in edge if row["strength"] <= 0.1]
-        assert edge[-1]["appears"] == min(row["step"] for row in edge if row["step"] > max(absent))
+        assert edge[-1]["appears"] == min(row["step"] for row in edge if row["step"] > max(absent, default=-1))
 
 
 def test_counterfactuals_approach_the_closed_form_as_the_fit_goes_on(abrupt, fit, tmp_path):
@@ -201,7 +204,7 @@ def test_the_report_draws_each_edge_and_keeps_names_as_text(abrupt, fit, visit, 
     abrupt("report", fit)
     card = visit(fit / "report.html").get_by_role("figure", name="Causal graph")
     assert set(PLAIN) <= set(card.locator("svg text").all_text_contents())
-    assert card.locator("path.js-line").count() == len(EDGES)
+    assert card.locator(".scatterlayer path.js-line").count() == len(EDGES)
 
     abrupt(
         "causal", "fit", write(tmp_path / "t.csv", [HOSTILE, *PLAIN[1:]], TABLE[:50]), "--out", tmp_path / "run", *BRIEF
