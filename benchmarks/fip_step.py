@@ -7,7 +7,7 @@ import tempfile
 from contextlib import ExitStack, closing
 from pathlib import Path
 
-from train_step import HERE, Benchmark, Peer, arguments, print_table, table_row, take_turns
+from train_step import HERE, Benchmark, Measure, Peer, arguments, print_table, table_row, take_turns
 
 KINDS = ["eager", "compiled"]
 
@@ -30,7 +30,7 @@ def compare(benchmark: Benchmark, size: str, steps: int) -> str:
             result = benchmark.abrupt("bench", config, "--steps", count, settings=benchmark.base)
             return result["seconds_per_step"], result["peak_memory_bytes"]
 
-        runners = {"ours": ours} | {kind: peer.measure for kind, peer in peers.items()}
+        runners: dict[str, Measure] = {"ours": ours, **{kind: peer.measure for kind, peer in peers.items()}}
         timings = take_turns(runners, benchmark.options.rounds, steps)
     speed_up = min(timings[kind].ratio(timings["ours"]) for kind in KINDS)
     return table_row(size, *timings.values(), f"{speed_up:.2f}×")

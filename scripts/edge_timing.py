@@ -8,7 +8,10 @@ import abrupt
 import numpy as np
 
 START = {"train.steps": 400, "train.eval_every": 2, "train.checkpoint_every": 10, "train.schedule.steps": 4000}
-SLOW = {"optimizer": {"type": "adam", "learning_rate": 1e-4, "betas": [0.95, 0.98]}, "train.schedule": {}}
+SLOW: dict[str, Any] = {
+    "optimizer": {"type": "adam", "learning_rate": 1e-4, "betas": [0.95, 0.98]},
+    "train.schedule": {},
+}
 SLOW |= {"train.steps": 2000, "train.eval_every": 10, "train.checkpoint_every": 50}
 SETTINGS: dict[str, dict[str, Any]] = {"default": START, "slow": SLOW}
 
