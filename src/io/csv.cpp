@@ -12,6 +12,21 @@ bool toggles_quotation(std::string_view line) {
   return line.find('"') != std::string_view::npos && std::ranges::count(line, '"') % 2 == 1;
 }
 
+/// In a quotation two marks stand for one. The record with a zero byte for the first of them, or empty if it has none.
+std::string with_escaped_marks(std::string_view record) {
+  std::string escaped;
+  bool is_quoted = false;
+  for (size_t place = record.find('"'); place != std::string_view::npos; place = record.find('"', place + 1)) {
+    if (is_quoted && record.substr(place).starts_with("\"\"")) {
+      if (escaped.empty()) escaped = record;
+      escaped[place++] = '\0';
+    } else {
+      is_quoted = !is_quoted;
+    }
+  }
+  return escaped;
+}
+
 bool holds_number(const std::string& cell) { return std::isfinite(Numerals().read(cell).value_or(no_value)); }
 
 /// Whether `cells` are a row under a full header, although none is a number. The first column may be an unnamed index.
@@ -87,7 +102,10 @@ std::optional<std::string_view> CsvReader::next_record() {
 }
 
 void CsvReader::split(std::string_view record, std::vector<std::string>& cells) const {
-  boost::escaped_list_separator<char> take_cell("", std::string(1, delimiter_), "\"");  // CSV has no escapes
+  const std::string escaped = with_escaped_marks(record);
+  if (!escaped.empty()) record = escaped;
+  boost::escaped_list_separator<char> take_cell(std::string(escaped.empty() ? 0 : 1, '\0'), std::string(1, delimiter_),
+                                                "\"");
   size_t count = 0;
   std::string cell;
   for (auto next = record.begin(); take_cell(next, record.end(), cell); ++count) {

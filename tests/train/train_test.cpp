@@ -2,6 +2,7 @@
 
 #include <ATen/ops/zeros_like.h>
 
+#include "abrupt/causal/causal.hpp"
 #include "abrupt/tasks/evaluate.hpp"
 #include "io/files.hpp"
 #include "support/parity.hpp"
@@ -53,6 +54,11 @@ TEST_P(Training, EachTaskTrainsTwiceToTheSameBits) {
   std::string text;
   for (int number = 0; number < 9000; ++number) text += std::to_string(number * number);
   write_file(scratch / "text.txt", text);
+  causal::write_data(scratch / "table.csv", causal::generate({.variables = 2}, 50, 0).data);
+  const std::map<std::string, std::string> causal_models = {{"causal_table", "fip"},
+                                                            {"random_causal_table", "fip"},
+                                                            {"causal_order", "order_model"},
+                                                            {"causal_mechanisms", "cond_fip_encoder"}};
   for (const auto& [type, make] : Registry().tasks) {
     for (const std::string kernels : {"tuned", "fused"}) {
       SCOPED_TRACE(detail::concat(type, " with kernels ", kernels));
@@ -63,6 +69,12 @@ TEST_P(Training, EachTaskTrainsTwiceToTheSameBits) {
                      {"optimizer", {{"type", "adam"}}},
                      {"train", {{"steps", 2}, {"batch_size", 128}, {"eval_size", 2}}}};
       if (type == "text") config["task"].update({{"path", scratch / "text.txt"}, {"sequence_length", 32}});
+      if (type == "causal_table")
+        config["task"].update({{"path", scratch / "table.csv"}, {"order", Json::array({"x0", "x1"})}});
+      if (type == "causal_order" || type == "causal_mechanisms")
+        config["task"].update({{"variables", 4}, {"samples", 6}});
+      if (causal_models.contains(type)) config["model"]["type"] = causal_models.at(type);
+      if (type == "causal_mechanisms") config["model"]["readout_width"] = 8;
       const Scratch runs;
       expect_same(train(parse_experiment(config), runs / "first"), train(parse_experiment(config), runs / "second"));
     }
