@@ -71,5 +71,6 @@ def test_each_new_run_makes_its_task_anew(tmp_path):
     for count in (1, 2):
         run = abrupt.train(TINY | {"task": {"type": "test.counted"}}, tmp_path / str(count))
         assert len(made) == count
+    made.clear()  # the class stays registered, and a later sweep's workers could not unpickle it with its instances
     with pytest.raises(abrupt.InputError, match="real features"):
         abrupt.export_hugging_face(run, tmp_path / "export")
