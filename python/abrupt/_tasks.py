@@ -51,7 +51,7 @@ class Batch:
 
     def score(self, outputs: torch.Tensor) -> Row:
         """The row of metrics that a model's outputs on this batch earn."""
-        if outputs.dim() != 3 or outputs.shape[:2] != self.targets.shape[:2]:
+        if outputs.dim() != 3 or outputs.shape[: max(2, self.targets.dim())] != self.targets.shape:
             raise InputError(f"the outputs are {list(outputs.shape)}, but the targets are {list(self.targets.shape)}")
         return _core.score(outputs, self)
 

@@ -7,6 +7,7 @@ import abrupt
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 from abrupt import causal
 
 MODELS = Path(__file__).resolve().parents[2] / "models"
@@ -69,6 +70,13 @@ def test_a_shipped_model_was_made_by_its_shipped_config(folder):
     stored = json.loads((MODELS / folder / "config.json").read_text())
     config = abrupt.load_config(f"configs/cpu/{folder}.json")
     assert all(stored[key] == config[key] for key in ("seed", "task", "model", "optimizer", "train"))
+
+
+def test_several_targets_a_position_need_as_many_outputs():
+    batch = abrupt.Batch(targets=torch.zeros(3, 3, 3))
+    assert batch.score(torch.full((3, 3, 3), 2.0))["loss"] == 4
+    with pytest.raises(abrupt.InputError, match="the outputs are"):
+        batch.score(torch.zeros(3, 3, 1))  # which would broadcast
 
 
 def forward_share(order, made):
