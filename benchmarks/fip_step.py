@@ -26,11 +26,10 @@ def compare(benchmark: Benchmark, size: str, steps: int) -> str:
             if not math.isclose(theirs := peer.answer()["loss"], loss, rel_tol=1e-4):
                 sys.exit(f"{kind} PyTorch computes a loss of {theirs}, but abrupt computes {loss}")
 
-        def ours(count: int) -> tuple[float, int]:
-            result = benchmark.abrupt("bench", config, "--steps", count, settings=benchmark.base)
-            return result["seconds_per_step"], result["peak_memory_bytes"]
-
-        runners: dict[str, Measure] = {"ours": ours, **{kind: peer.measure for kind, peer in peers.items()}}
+        runners: dict[str, Measure] = {
+            "ours": benchmark.ours({}, config),
+            **{kind: peer.measure for kind, peer in peers.items()},
+        }
         timings = take_turns(runners, benchmark.options.rounds, steps)
     speed_up = min(timings[kind].ratio(timings["ours"]) for kind in KINDS)
     return table_row(size, *timings.values(), f"{speed_up:.2f}×")

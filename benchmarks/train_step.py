@@ -121,9 +121,9 @@ class Benchmark:
         done = subprocess.run(command, capture_output=True, text=True, check=False)
         return json.loads(done.stdout) if done.returncode == 0 else sys.exit(done.stderr)
 
-    def ours(self, settings: Settings) -> Measure:
+    def ours(self, settings: Settings, config: Path = QUICK_CONFIG) -> Measure:
         def measure(steps: int) -> tuple[float, int]:
-            result = self.abrupt("bench", QUICK_CONFIG, "--steps", steps, settings=self.base | settings)
+            result = self.abrupt("bench", config, "--steps", steps, settings=self.base | settings)
             return result["seconds_per_step"], result["peak_memory_bytes"]
 
         return measure

@@ -33,8 +33,7 @@ void print_summary(const AnalyzeSummary& summary, const std::filesystem::path& r
 
 Status run(const Analyze& arguments, const Context& context) {
   const Run stored(arguments.run, context.registry, warn);
-  const auto other =
-      arguments.other.empty() ? std::nullopt : std::optional(Run(arguments.other, context.registry, warn));
+  const auto other = optional_run(arguments.other, context);
   const StopSignals signals;
   ProgressBar bar;
   const auto show = [&](int64_t done, int64_t total, const std::string& name, int64_t step) {

@@ -26,10 +26,6 @@ causal::Data read_fittable(const std::string& file, const std::vector<std::strin
   return naming(file, [&] { return causal::checked(data); });
 }
 
-std::optional<Run> optional_run(const std::string& folder, const Context& context) {
-  return folder.empty() ? std::nullopt : std::optional(Run(folder, context.registry, warn));
-}
-
 causal::Mechanisms fitted(const std::string& folder, std::optional<int64_t> step, const Context& context) {
   return causal::Mechanisms(Run(folder, context.registry, warn), step, warn);
 }

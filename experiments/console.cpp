@@ -42,6 +42,10 @@ void warn(const std::string& message) {
   std::cerr << (on_terminal() ? "\r\033[K" : "") << "warning: " << message << '\n';
 }
 
+std::optional<Run> optional_run(const std::string& folder, const Context& context) {
+  return folder.empty() ? std::nullopt : std::optional(Run(folder, context.registry, warn));
+}
+
 std::string brief(const Json& value) {
   if (value.is_number_float()) return detail::concat(std::setprecision(4), value.get<double>());
   return value.is_string() ? value.get<std::string>() : to_text(value);

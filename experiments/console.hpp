@@ -6,12 +6,16 @@
 
 #include "abrupt/core/json.hpp"
 #include "abrupt/dynamics/drops.hpp"
+#include "abrupt/run/run.hpp"
 #include "commands.hpp"
 
 namespace abrupt::command {
 
 /// Prints a warning to standard error, once.
 void warn(const std::string& message);
+
+/// The run that a flag names, if it was given.
+std::optional<Run> optional_run(const std::string& folder, const Context& context);
 
 /// A value for reading: a string as it is, a real number to four digits.
 std::string brief(const Json& value);

@@ -36,6 +36,10 @@ void warn(const std::string& message);
 Registry registry();
 Run open_run(const Path& folder);
 
+inline std::optional<Run> optional_run(const std::optional<Path>& folder) {
+  return folder ? std::optional(open_run(*folder)) : std::nullopt;
+}
+
 /// Between a `Batch` and Python's, which is made from the dict.
 Batch batch_from(py::handle batch);
 py::dict to_dict(const Batch& batch);

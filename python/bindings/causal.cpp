@@ -14,10 +14,6 @@ using Columns = std::pair<Names, at::Tensor>;
 
 causal::Data data_of(const Columns& table) { return {table.first, table.second}; }
 
-std::optional<Run> optional_run(const std::optional<Path>& folder) {
-  return folder ? std::optional(open_run(*folder)) : std::nullopt;
-}
-
 std::optional<causal::Edges> optional_edges(const Json& list) {
   return list.is_null() ? std::nullopt : std::optional(causal::edges_from(list));
 }

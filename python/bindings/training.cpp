@@ -72,8 +72,7 @@ std::map<std::string, Path> analyze_run(const Path& run, const std::vector<std::
   const auto show = [&](int64_t done, int64_t total, const std::string& name, int64_t step) {
     follower.show(static_cast<double>(done), total, {{"analysis", name}, {"checkpoint", step}});
   };
-  const AnalyzeOptions options = {names, steps, split, overrides,
-                                  other ? std::optional(open_run(*other)) : std::nullopt};
+  const AnalyzeOptions options = {names, steps, split, overrides, optional_run(other)};
   return analyze(open_run(run), options, {show, warn, follower.should_stop()}).tables;
 }
 

@@ -16,7 +16,7 @@ std::vector<std::string> find_order(const Data& data, const std::optional<Run>& 
   const Model network = pretrained(shipped_order_model(), model);
   const int64_t most_chunks = std::clamp<int64_t>(640 / values.size(1), 4, 64);
   const at::Tensor chunks = chunks_of(values.size(0), network.dimensions().features).slice(0, 0, most_chunks);
-  const at::Tensor cells = values.index_select(0, chunks.flatten()).unflatten(0, chunks.sizes());
+  const at::Tensor cells = cells_in(values, chunks);
   const at::Tensor tables = Scale(cells).standardize(cells).mT().to(network.compute().device);
 
   std::vector<int64_t> order(columns.size());

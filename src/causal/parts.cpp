@@ -24,10 +24,10 @@ class Conditioned {
         parents_(parents.unsqueeze(0).to(model.compute().device)),
         rows_(rows.to(model.compute().device)),
         chunks_(chunks_of(rows.size(0), model.dimensions().features - model.dimensions().outputs).to(rows_.device())),
-        scale_(cells(chunks_.slice(0, 0, most_conditions))) {
+        scale_(cells_in(rows_, chunks_.slice(0, 0, most_conditions))) {
     const at::NoGradGuard no_gradients;
-    condition_ =
-        network().condition(pass(), embed(scale_.standardize(cells(chunks_.slice(0, 0, most_conditions)))), parents_);
+    condition_ = network().condition(
+        pass(), embed(scale_.standardize(cells_in(rows_, chunks_.slice(0, 0, most_conditions)))), parents_);
   }
 
   at::Tensor operator()(const at::Tensor& rows) const {
@@ -40,7 +40,7 @@ class Conditioned {
     const at::NoGradGuard no_gradients;
     std::vector<at::Tensor> parts = chunks_.split(most_conditions);
     for (at::Tensor& part : parts) {
-      const at::Tensor values = cells(part);
+      const at::Tensor values = cells_in(rows_, part);
       const Scale scale(values);
       part = values - scale.restore(CondFipEncoder::denoise(pass(), embed(scale.standardize(values))).mT());
     }
@@ -51,9 +51,6 @@ class Conditioned {
  private:
   const CondFip& network() const { return dynamic_cast<const CondFip&>(model_.architecture()); }
   Pass pass() const { return {weights_, no_hooks_, model_.compute()}; }
-  at::Tensor cells(const at::Tensor& chunks) const {
-    return rows_.index_select(0, chunks.flatten()).unflatten(0, chunks.sizes());
-  }
   at::Tensor embed(const at::Tensor& tables) const { return network().encoder().embed(pass(), tables.mT(), parents_); }
 
   Model model_;

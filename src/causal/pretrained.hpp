@@ -12,4 +12,9 @@ Model pretrained(const ShippedModel& shipped, const std::optional<Run>& run);
 /// The last chunk is filled up from the first. A smaller table is one chunk.
 at::Tensor chunks_of(int64_t rows, int64_t size);
 
+/// The rows of `values` in those chunks, [chunk, row, column].
+inline at::Tensor cells_in(const at::Tensor& values, const at::Tensor& chunks) {
+  return values.index_select(0, chunks.flatten()).unflatten(0, chunks.sizes());
+}
+
 }  // namespace abrupt::causal

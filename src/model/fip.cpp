@@ -43,13 +43,11 @@ class Fip : public Network {
     for (int64_t layer = 0; layer < sizes_.layers; ++layer) {
       const std::string prefix = block_prefix(layer), input = prefix + "hook_resid_pre",
                         output = prefix + "hook_normalized_resid_post";
-      const bool hooked_inside = hook.any(
-          [&](const std::string& point) { return point.starts_with(prefix) && point != input && point != output; });
       const auto named = [&](const char* name) { return affine(weights, prefix + name); };
       const ops::FipBlockWeights block = {pass.attention(prefix, sizes_.heads), named("attn_norm"), named("mlp.input"),
                                           named("mlp.output"), named("mlp_norm")};
       state = hook(output, ops::fip_block({hook(input, state), cells, directions, offsets, causes, block, compute,
-                                           hooked_inside ? tap_of(hook, prefix) : nullptr}));
+                                           tap_inside(hook, prefix, input, output)}));
     }
     // w · (state × scales + shifts) + b
     const at::Tensor of_state = (state * (of_variables("readout.scales") * weights.at("readout.weight"))).sum(2, true);

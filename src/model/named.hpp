@@ -23,8 +23,14 @@ inline ops::Tap tap_of(const ActiveHooks& hook, const std::string& prefix = "") 
   };
 }
 
-inline bool hooks_below(const ActiveHooks& hook, const std::string& prefix) {
-  return hook.any([&](const std::string& point) { return point.starts_with(prefix); });
+/// The same for a block. It is empty, so that tuned code may run, if at most the block's `input` and `output` are
+/// hooked.
+inline ops::Tap tap_inside(const ActiveHooks& hook, const std::string& prefix, const std::string& input,
+                           const std::string& output) {
+  const auto is_inside = [&](const std::string& point) {
+    return point.starts_with(prefix) && point != input && point != output;
+  };
+  return hook.any(is_inside) ? tap_of(hook, prefix) : nullptr;
 }
 
 }  // namespace abrupt

@@ -21,6 +21,10 @@ namespace {
 /// For `Input::values`: [2, vocabulary, 1], each token's value and whether it is the mask.
 constexpr const char* token_features = "token_features";
 
+bool hooks_below(const ActiveHooks& hook, const std::string& prefix) {
+  return hook.any([&](const std::string& point) { return point.starts_with(prefix); });
+}
+
 /// From the last block's output to what the readout reads.
 at::Tensor before_readout(at::Tensor state, const Weights& weights, const ModelOptions& options,
                           const ActiveHooks& hook, Precision precision) {
@@ -104,11 +108,9 @@ at::Tensor TransformerArchitecture::through_block(at::Tensor state, const std::s
                                                   const at::Tensor& mask, const ActiveHooks& hook,
                                                   const Compute& compute) const {
   const std::string input = prefix + "hook_resid_pre", output = prefix + output_hook(options_.block);
-  const bool hooked_inside = hook.any(
-      [&](const std::string& point) { return point.starts_with(prefix) && point != input && point != output; });
   state = hook(input, state);
   state = block({state, block_weights(weights, prefix), options_.block, compute, mask,
-                 hooked_inside ? tap_of(hook, prefix) : nullptr, hooks_below(hook, prefix + "ln")},
+                 tap_inside(hook, prefix, input, output), hooks_below(hook, prefix + "ln")},
                 prefix, weights);
   return hook(output, state);
 }
