@@ -3,6 +3,24 @@ ENV := $(CURDIR)/.env
 CONDA := $(firstword $(foreach tool,micromamba mamba conda,$(shell command -v $(tool))))
 JOBS ?= $(shell nproc)
 
+# Which LibTorch the environment has. It keeps the one that it was made with, since a cluster's nodes share one folder.
+FOUND_DEVICE := $(if $(shell nvidia-smi --list-gpus 2> /dev/null | grep '^GPU'),cuda,cpu)
+DEVICE ?= $(firstword $(patsubst .env/.created-%,%,$(wildcard .env/.created-*)) $(FOUND_DEVICE))
+ifeq ($(DEVICE),cuda)
+  TORCH := >=2.10=cuda*_mkl*
+  CUDA_PACKAGES := cuda-nvcc cuda-cudart-dev cuda-nvrtc-dev cuda-nvtx-dev libcublas-dev nccl
+  ifeq ($(FOUND_DEVICE),cpu)  # such as a login node, which has no driver to ask
+    export CONDA_OVERRIDE_CUDA ?= 13.0
+    export TORCH_CUDA_ARCH_LIST ?= 8.0 9.0+PTX
+  endif
+else ifeq ($(DEVICE),cpu)
+  TORCH := =2.14.1=cpu_mkl*
+else
+  $(error DEVICE is $(DEVICE), but must be cpu or cuda)
+endif
+# Every install names LibTorch, which the solver would otherwise downgrade to suit another package.
+FROM_CONDA_FORGE = --quiet --prefix "$(ENV)" --override-channels --channel conda-forge 'libtorch$(TORCH)'
+
 export PATH := $(ENV)/bin:$(PATH)
 export CONDA_ALWAYS_YES := true
 export MAMBA_ALWAYS_YES := true
@@ -46,22 +64,22 @@ lint: .env/.tools-installed everything
 everything: .env/.pytorch-installed build/build.ninja
 	cmake --build --preset default --parallel $(JOBS)
 
-build/build.ninja: CMakePresets.json .env/.created
-	cmake --preset default
+build/build.ninja: CMakePresets.json .env/.created-$(DEVICE)
+	cmake --preset default --fresh
 	touch $@
 
-.env/.created: environment.yml
+.env/.created-$(DEVICE): conda-packages.txt
 	$(if $(CONDA),,$(error The build needs micromamba, mamba or conda: see https://mamba.readthedocs.io/en/latest/installation/micromamba-installation.html))
 	rm -rf .env
-	$(CONDA) env create --quiet --prefix "$(ENV)" --file environment.yml
+	$(CONDA) create $(FROM_CONDA_FORGE) $(CUDA_PACKAGES) --file conda-packages.txt
 	touch $@
 
-.env/.pytorch-installed: .env/.created python/conda-packages.txt
-	$(CONDA) install --quiet --prefix "$(ENV)" --override-channels --channel conda-forge --file python/conda-packages.txt
+.env/.pytorch-installed: .env/.created-$(DEVICE) python/conda-packages.txt
+	$(CONDA) install $(FROM_CONDA_FORGE) 'pytorch$(TORCH)' --file python/conda-packages.txt
 	touch $@
 
 .env/.tools-installed: .env/.pytorch-installed tests/conda-packages.txt tests/pip-packages.txt
-	$(CONDA) install --quiet --prefix "$(ENV)" --override-channels --channel conda-forge --file tests/conda-packages.txt
+	$(CONDA) install $(FROM_CONDA_FORGE) 'pytorch$(TORCH)' --file tests/conda-packages.txt
 	python -m pip install --quiet --requirement tests/pip-packages.txt
 	python -m pip install --quiet --no-deps --ignore-requires-python causica==0.4.6  # FiP's layers need only PyTorch
 	touch $@

@@ -11,8 +11,9 @@ if(pytorch_why_no_cuda STREQUAL "")
   return()
 endif()
 
-# The CMake files of a CUDA wheel insist on the toolkit, and PyPI's wheel is one. Its libraries for the CPU need none.
-message(STATUS "Building for the CPU alone: ${pytorch_why_no_cuda}")
+# The CMake files of a CUDA wheel insist on the toolkit, and PyPI's wheel is one. These two libraries need
+# none, and reach a GPU through the CUDA libraries that `import torch` has loaded.
+message(STATUS "Building without abrupt's own CUDA kernels: ${pytorch_why_no_cuda}")
 string(REGEX MATCH "^[0-9]+\\.[0-9]+\\.[0-9]+" Torch_VERSION ${pytorch_version})
 set(TORCH_INSTALL_PREFIX ${pytorch_folder})
 set(headers ${pytorch_folder}/include)

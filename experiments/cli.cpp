@@ -116,7 +116,7 @@ class CommandLine {
     add_overrides(sub, sweep.overrides, "Change a key of the base");
     sub.add_option("--seeds", sweep.seeds, "Seeds in place of the file's, such as 0-4,7")->type_name("LIST");
     add_count(sub, "--jobs", sweep.jobs, "How many runs to train at once (default: one a core, or one a GPU)");
-    add_count(sub, "--together", sweep.together, "How many runs each job trains as batched products, to fill a GPU");
+    add_count(sub, "--together", sweep.together, "How many runs each job trains at once, to fill a GPU");
     add_count(sub, "--index", sweep.index, "Train only the run that --dry-run lists under this number");
     sub.add_flag("--censor", sweep.censor, "Stop each run that is forecast not to drop within its steps");
     sub.add_flag("--dry-run", sweep.dry_run, "Check and list the runs, and write nothing");

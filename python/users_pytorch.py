@@ -48,7 +48,7 @@ def find() -> dict[str, Any] | None:
 
 
 def why_no_cuda(pytorch: Mapping[str, Any]) -> str:
-    """Empty if the kernels for GPUs can be built."""
+    """Empty if our own CUDA kernels can be built. Without them a GPU runs LibTorch's."""
     if not pytorch["cuda"]:
         return "this PyTorch has no CUDA"
     if os.environ.get("ABRUPT_CUDA") == "0":

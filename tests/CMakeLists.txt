@@ -13,6 +13,7 @@ add_library(abrupt_no_locks MODULE support/no_locks.cpp)
 set_target_properties(abrupt_no_locks PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${CMAKE_RUNTIME_OUTPUT_DIRECTORY})
 
 add_subdirectory(ops)
-if(NOT TARGET torch_cuda)  # whose headers the stand-ins would hide
+add_subdirectory(stand_in_device)
+if(NOT TARGET torch_cuda)  # whose headers the emulator's would hide
   add_subdirectory(cuda)
 endif()

@@ -25,5 +25,11 @@ def as_tensor(values: Array, name: str) -> Tensor:
         raise InputError(f"{name} must be an array of numbers: {error}") from None
 
 
+def refuse_sharded(tensor: Tensor, name: str, advice: str) -> None:
+    """A DTensor, such as FSDP's, has no memory of its own for the core to read."""
+    if hasattr(tensor, "device_mesh"):
+        raise InputError(f"{name} is a DTensor, as FSDP makes them, of which this process has only a shard; {advice}")
+
+
 def optional_tensor(values: Array | None, name: str) -> Tensor | None:
     return None if values is None else as_tensor(values, name)

@@ -13,6 +13,7 @@ from typing import Any, SupportsFloat, SupportsIndex
 import torch
 
 from abrupt import _core
+from abrupt._arrays import refuse_sharded
 from abrupt._build import __version__
 from abrupt._errors import Error, InputError, warn
 from abrupt._run import Run
@@ -55,6 +56,8 @@ class Recorder:
     ) -> None:
         self._module = module
         saved = module.state_dict()
+        for name, value in saved.items():
+            refuse_sharded(value, name, "record an unsharded copy of the module, on one rank")
         parameters = {name: value for name, value in module.named_parameters() if name in saved and value.numel()}
         folder = Path(os.path.abspath(folder))  # the loop may change its working directory
         earlier = Run(folder).config if resume and (folder / "config.json").exists() else {}

@@ -91,7 +91,7 @@ def sweep(
     """Trains each case at each point of the grid with each seed, in `jobs` processes, or goes on with that.
 
     `base` is a config, `{"run": run, "step": step}` for forks, or a whole sweep, as a dict or a file. With an `index`
-    it trains that one run, for job arrays. Each process trains `together` runs at a time as batched products.
+    it trains that one run, for job arrays. Each process trains `together` runs at a time, to fill a GPU.
     With `censor`, a run is stopped once it is forecast not to learn within its steps. `seeds` may be a text such as
     "0-4,7". A run has learned once its watched curve stays past `level`, by default half-way down the study's drops.
     """

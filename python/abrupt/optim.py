@@ -8,6 +8,7 @@ import torch
 from torch.optim.optimizer import ParamsT
 
 from abrupt import _core
+from abrupt._arrays import refuse_sharded
 from abrupt._calls import default_types
 from abrupt._errors import InputError
 
@@ -52,6 +53,7 @@ class SWAN(torch.optim.Optimizer):
         if not group["lr"] >= 0:
             raise InputError(f"lr is {group['lr']}, but must be at least 0")
         for weight in group["params"]:
+            refuse_sharded(weight, "a weight", "SWAN whitens whole matrices, so use DistributedDataParallel")
             if weight.dim() != 2 or not weight.is_floating_point():
                 raise InputError(
                     f"SWAN takes real matrices, but got {weight.dtype} of shape {list(weight.shape)}; "

@@ -26,7 +26,7 @@ void swan_step(const Json& options, const std::vector<at::Tensor>& weights, cons
   if (weights.empty()) return;
 
   const at::NoGradGuard no_gradients;
-  // This build may have no kernels for the device.
+  // On a GPU the tuned path captures CUDA graphs, for which a rule that lives for one call has no use.
   const StepInfo info = {.learning_rate = learning_rate,
                          .kernels = weights.front().is_cpu() ? Kernels::tuned : Kernels::reference};
   std::vector<Slot> slots;

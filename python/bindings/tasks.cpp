@@ -1,5 +1,7 @@
 #include <ATen/ops/tensor.h>
 
+#include <mutex>
+
 #include "abrupt/tasks/evaluate.hpp"
 #include "bindings.hpp"
 #include "experiment/parts.hpp"
@@ -48,6 +50,9 @@ class PythonTask : public Task {
   Batch batch(const std::string& split, std::span<Example> examples) const override {
     std::vector<int64_t> indices;
     for (const Example& example : examples) indices.push_back(example.index);
+    // Runs that train together may share one Python task, and all share PyTorch's global generator.
+    static std::recursive_mutex one_at_a_time;
+    const std::lock_guard lock(one_at_a_time);
     const py::gil_scoped_acquire gil;
     return batch_from(source_->attr("draw")(split, at::tensor(indices), examples.front().random.bits()));
   }

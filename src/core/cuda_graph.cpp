@@ -1,31 +1,59 @@
 #include "core/cuda_graph.hpp"
 
+#include <utility>
+
 #ifdef ABRUPT_CUDA
 #include <ATen/cuda/CUDAGraph.h>
 #include <c10/cuda/CUDACachingAllocator.h>
 #include <c10/cuda/CUDAGuard.h>
+
+#include <map>
+#include <mutex>
 #endif
 
 namespace abrupt {
+namespace {
 
-std::function<void()> replayable([[maybe_unused]] c10::Device device, std::function<void()> work) {
 #ifdef ABRUPT_CUDA
-  if (device.is_cuda()) {
-    c10::cuda::getCurrentCUDAStream(device.index()).synchronize();
-    const c10::cuda::CUDAStream stream =
-        c10::cuda::getStreamFromPool(false, device.index());  // the default cannot capture
-    const c10::cuda::CUDAStreamGuard on_stream(stream);
-    for (int i = 0; i < 3; ++i) work();  // libraries set themselves up on first use, which cannot be captured either
-    stream.synchronize();
-    c10::cuda::CUDACachingAllocator::emptyCache();  // the graph takes memory of its own
-    const auto graph = std::make_shared<at::cuda::CUDAGraph>();
-    graph->capture_begin();
+/// LibTorch registers every graph with the device's one random generator, which has no lock of its own.
+std::recursive_mutex graphs_mutex;
+
+/// The default stream cannot capture, and other threads may be working on any stream of the usual priority.
+c10::cuda::CUDAStream capture_stream(c10::DeviceIndex device) {
+  static std::map<c10::DeviceIndex, c10::cuda::CUDAStream> streams;
+  return streams.try_emplace(device, c10::cuda::getStreamFromPool(/*isHighPriority=*/true, device)).first->second;
+}
+
+/// A function that replays `work`, which is not done here. Empty where no graph can be made.
+std::function<void()> captured(c10::Device device, const std::function<void()>& work) {
+  if (!device.is_cuda() || c10::cuda::currentStreamCaptureStatusMayInitCtx() != c10::cuda::CaptureStatus::None)
+    return {};
+  const std::lock_guard lock(graphs_mutex);
+  const std::shared_ptr<at::cuda::CUDAGraph> graph(new at::cuda::CUDAGraph, [](const at::cuda::CUDAGraph* ended) {
+    const std::lock_guard ending(graphs_mutex);
+    delete ended;
+  });
+  c10::cuda::CUDACachingAllocator::emptyCache();  // the graph takes memory of its own
+  const c10::cuda::CUDAStreamGuard on_stream(capture_stream(device.index()));
+  graph->capture_begin({}, cudaStreamCaptureModeThreadLocal);
+  try {
     work();
-    graph->capture_end();
-    return [graph] { graph->replay(); };
+  } catch (...) {
+    graph->capture_end();  // or the stream and the allocator would go on capturing
+    throw;
   }
+  graph->capture_end();
+  return [graph] { graph->replay(); };
+}
+#else
+std::function<void()> captured(c10::Device /*device*/, const std::function<void()>& /*work*/) { return {}; }
 #endif
-  return work;
+
+}  // namespace
+
+void CudaGraph::run(c10::Device device, const std::function<void()>& work) {
+  if (std::exchange(is_warm_, true) && !replay_) replay_ = captured(device, work);
+  replay_ ? replay_() : work();
 }
 
 }  // namespace abrupt

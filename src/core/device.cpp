@@ -1,14 +1,12 @@
 #include "core/device.hpp"
 
 #include <ATen/Context.h>
+#include <ATen/DeviceAccelerator.h>
 #include <ATen/Parallel.h>
+#include <c10/core/AutogradState.h>
+#include <c10/core/impl/VirtualGuardImpl.h>
 #include <sched.h>
 #include <unistd.h>
-
-#ifdef ABRUPT_CUDA
-#include <ATen/cuda/CUDAContextLight.h>
-#include <c10/cuda/CUDACachingAllocator.h>
-#endif
 
 #include <atomic>
 #include <cmath>
@@ -21,6 +19,7 @@
 #include "abrupt/core/error.hpp"
 #include "core/control_groups.hpp"
 #include "core/fp32_scope.hpp"
+#include "core/gpu_properties.hpp"
 
 namespace abrupt {
 namespace {
@@ -35,6 +34,13 @@ std::string proc_entry(const char* path, const std::string& key) {
 }
 
 int cuda_index(const std::string& name) { return name == "cuda" ? 0 : std::stoi(name.substr(name.find(':') + 1)); }
+
+/// Whether a plugin has given LibTorch a device of that name.
+bool is_plugin_device(const std::string& name) {
+  return at::isPrivateUse1HooksRegistered() && name.substr(0, name.find(":0")) == c10::get_privateuse1_backend();
+}
+
+c10::DeviceIndex index_of(c10::Device gpu) { return gpu.has_index() ? gpu.index() : at::accelerator::getDeviceIndex(); }
 
 bool is_flushing_denormals() {
   const volatile float smallest = std::numeric_limits<float>::min();
@@ -69,26 +75,16 @@ void require_threads(int64_t count) {
 
 }  // namespace
 
-int cuda_devices() {
-#ifdef ABRUPT_CUDA
-  if (at::hasCUDA()) return at::detail::getCUDAHooks().deviceCount();
-#endif
-  return 0;  // also where Python has loaded a LibTorch that sees some
-}
+int cuda_devices() { return at::hasCUDA() ? at::detail::getCUDAHooks().deviceCount() : 0; }
 
 std::vector<std::string> cuda_identities() {
-  std::vector<std::string> identities;
-#ifdef ABRUPT_CUDA
-  for (int index = 0; index < cuda_devices(); ++index) {
-    const auto& uuid = at::cuda::getDeviceProperties(static_cast<c10::DeviceIndex>(index))->uuid.bytes;
-    identities.emplace_back(uuid, sizeof uuid);
-  }
-#endif
+  std::vector<std::string> identities(cuda_devices());
+  for (int index = 0; index < std::ssize(identities); ++index) identities[index] = gpu_properties(index).uuid;
   return identities;
 }
 
 bool is_device_name(const std::string& name) {
-  return name.size() < 10 && std::regex_match(name, std::regex("auto|cpu|cuda(:[0-9]+)?"));
+  return is_plugin_device(name) || (name.size() < 10 && std::regex_match(name, std::regex("auto|cpu|cuda(:[0-9]+)?")));
 }
 
 bool has_device(const std::string& name) { return !name.starts_with("cuda") || cuda_index(name) < cuda_devices(); }
@@ -96,6 +92,7 @@ bool has_device(const std::string& name) { return !name.starts_with("cuda") || c
 c10::Device find_device(const std::string& name) {
   if (name == "auto") return find_device(cuda_devices() > 0 ? "cuda" : "cpu");
   if (name == "cpu") return c10::kCPU;
+  if (is_plugin_device(name)) return {c10::kPrivateUse1, 0};
   if (!has_device(name)) {
     throw InputError("device is \"", name, "\", but this build sees ", cuda_devices(),
                      " CUDA devices; use \"auto\" or \"cpu\"");
@@ -103,33 +100,35 @@ c10::Device find_device(const std::string& name) {
   return {c10::kCUDA, static_cast<c10::DeviceIndex>(cuda_index(name))};
 }
 
-std::string hardware_name([[maybe_unused]] c10::Device device) {
-#ifdef ABRUPT_CUDA
-  if (device.is_cuda()) return at::cuda::getDeviceProperties(device.index())->name;
-#endif
-  return proc_entry("/proc/cpuinfo", "model name");
+std::string hardware_name(c10::Device device) {
+  return device.is_cuda() ? gpu_properties(index_of(device)).name : proc_entry("/proc/cpuinfo", "model name");
 }
 
-bool has_bf16([[maybe_unused]] c10::Device device) {
-#ifdef ABRUPT_CUDA
-  if (device.is_cuda()) return at::cuda::getDeviceProperties(device.index())->major >= 8;
-#endif
+bool has_bf16(c10::Device device) {
+  constexpr int ampere = 8;
+  if (device.is_cuda()) return gpu_properties(index_of(device)).major_version >= ampere;
   return proc_entry("/proc/cpuinfo", "flags").find("avx512_bf16") != std::string::npos;
 }
 
-double memory_bytes([[maybe_unused]] c10::Device device) {
-#ifdef ABRUPT_CUDA
-  if (device.is_cuda()) return static_cast<double>(at::cuda::getDeviceProperties(device.index())->totalGlobalMem);
-#endif
+double memory_bytes(c10::Device device) {
+  if (device.is_cuda()) return static_cast<double>(gpu_properties(index_of(device)).memory_bytes);
   const double installed = static_cast<double>(sysconf(_SC_PHYS_PAGES)) * static_cast<double>(sysconf(_SC_PAGESIZE));
   return std::min(installed, control_group_limits().memory_bytes);
 }
 
-int64_t peak_memory_bytes([[maybe_unused]] c10::Device device) {
-#ifdef ABRUPT_CUDA
-  if (device.is_cuda()) return c10::cuda::CUDACachingAllocator::getDeviceStats(device.index()).reserved_bytes[0].peak;
-#endif
+int64_t peak_memory_bytes(c10::Device device) {
+  if (device.is_cuda()) return at::accelerator::getDeviceStats(index_of(device)).reserved_bytes[0].peak;
   return std::stoll(proc_entry("/proc/self/status", "VmHWM")) * 1024;
+}
+
+void take_own_stream(c10::Device device) {
+  if (device.is_cpu()) return;
+  at::globalContext().lazyInitDevice(device.type());
+  const c10::impl::VirtualGuardImpl streams(device.type());
+  streams.setDevice(device);
+  streams.exchangeStream(streams.getNewStream(device));
+  // Otherwise one thread of autograd's would launch the backward passes of all threads.
+  c10::AutogradState::get_tls_state().set_multithreading_enabled(false);
 }
 
 int64_t available_cores() {

@@ -16,7 +16,7 @@ int cuda_devices();
 /// The UUID of each, which tells cards apart where every process sees its own as number 0.
 std::vector<std::string> cuda_identities();
 
-/// Whether `name` is `auto`, `cpu`, `cuda` or `cuda:N`.
+/// Whether `name` is `auto`, `cpu`, `cuda`, `cuda:N`, or that of a plugin's device, such as the tests' stand-in.
 bool is_device_name(const std::string& name);
 /// Whether this machine has the device of that name.
 bool has_device(const std::string& name);
@@ -30,6 +30,8 @@ bool has_bf16(c10::Device device);
 double memory_bytes(c10::Device device);
 /// The most memory that this process has held at once, in bytes.
 int64_t peak_memory_bytes(c10::Device device);
+/// From now on, this thread's work on a GPU goes to a stream of its own, and so can overlap that of other threads.
+void take_own_stream(c10::Device device);
 /// The cores that this process may use.
 int64_t available_cores();
 

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <cstdlib>
 #include <optional>
+#include <string_view>
 
 namespace abrupt {
 
@@ -37,6 +38,14 @@ inline Rank this_rank() {
   Rank task = told_by("SLURM_PROCID", "SLURM_LOCALID", "SLURM_STEP_NUM_TASKS");
   task.is_slurm_task = true;
   return task;
+}
+
+/// For the end of an error about a folder that is taken: what to do if a launcher started copies of this program.
+inline const char* advice_for_launched_copies() {
+  const char* torchrun_ranks = std::getenv("TORCHELASTIC_RUN_ID") != nullptr ? std::getenv("WORLD_SIZE") : nullptr;
+  if (this_rank().is_alone && (torchrun_ranks == nullptr || std::string_view(torchrun_ranks) == "1")) return "";
+  return ". torchrun, srun or mpirun started several copies of this program, and each that is not joined to the others "
+         "needs its own folder. To share one run, start the abrupt command with mpirun or srun --mpi=pmix";
 }
 
 }  // namespace abrupt

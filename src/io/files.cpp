@@ -13,6 +13,7 @@
 #include <system_error>
 
 #include "abrupt/core/error.hpp"
+#include "core/launcher.hpp"
 
 namespace abrupt {
 namespace fs = std::filesystem;
@@ -173,7 +174,7 @@ FolderLock::FolderLock(const fs::path& folder, const Warn& warn)
   }
   const int error = errno;
   close(descriptor_);
-  if (error == EWOULDBLOCK) throw InputError("another process is working in ", folder);
+  if (error == EWOULDBLOCK) throw InputError("another process is working in ", folder, advice_for_launched_copies());
   if (!means_no_locks(error)) throw Error("cannot lock ", folder, ": ", std::generic_category().message(error));
   if (warn) warn(detail::concat("the file system of ", folder, " has no locks, so start no other process in it"));
 }

@@ -1,6 +1,12 @@
 #include "ops/adam.hpp"
 
-#include <ATen/TensorOperators.h>
+#include <ATen/ops/_foreach_add.h>
+#include <ATen/ops/_foreach_addcdiv.h>
+#include <ATen/ops/_foreach_addcmul.h>
+#include <ATen/ops/_foreach_div.h>
+#include <ATen/ops/_foreach_lerp.h>
+#include <ATen/ops/_foreach_mul.h>
+#include <ATen/ops/_foreach_sqrt.h>
 
 #include <cmath>
 
@@ -14,11 +20,21 @@ double correction(const AdamStep& step) { return std::sqrt(1 - std::pow(step.bet
 
 }  // namespace
 
-void plain_adam_update(const AdamTensors& tensors, const AdamStep& step) {
-  const auto& [weight, gradient, mean, mean_square] = tensors;
-  mean.lerp_(gradient, 1 - step.beta1);
-  mean_square.mul_(step.beta2).addcmul_(gradient, gradient, 1 - step.beta2);
-  weight.addcdiv_(mean, mean_square.sqrt() / correction(step) + step.epsilon, -step_size(step));
+void plain_adam_update(std::span<const AdamTensors> parameters, const AdamStep& step) {
+  std::vector<at::Tensor> weights, gradients, means, mean_squares;
+  for (const auto& [weight, gradient, mean, mean_square] : parameters) {
+    weights.push_back(weight);
+    gradients.push_back(gradient);
+    means.push_back(mean);
+    mean_squares.push_back(mean_square);
+  }
+  at::_foreach_lerp_(means, gradients, 1 - step.beta1);
+  at::_foreach_mul_(mean_squares, step.beta2);
+  at::_foreach_addcmul_(mean_squares, gradients, gradients, 1 - step.beta2);
+  const std::vector<at::Tensor> deviations = at::_foreach_sqrt(mean_squares);
+  at::_foreach_div_(deviations, correction(step));
+  at::_foreach_add_(deviations, step.epsilon);
+  at::_foreach_addcdiv_(weights, means, deviations, -step_size(step));
 }
 
 bool is_dense_fp32(const AdamTensors& tensors) {

@@ -25,7 +25,7 @@ struct AdamTensors {
 /// One step of Adam, in place on each weight and on both of its moments.
 void adam_update(std::span<const AdamTensors> parameters, const AdamStep& step, Kernels kernels);
 
-void plain_adam_update(const AdamTensors& tensors, const AdamStep& step);
+void plain_adam_update(std::span<const AdamTensors> parameters, const AdamStep& step);
 
 // For back ends whose kernels know only pointers.
 

@@ -1,18 +1,18 @@
 #include "ops/embedding.hpp"
 
-#include <ATen/Context.h>
 #include <ATen/TensorOperators.h>
-#include <ATen/functorch/BatchedTensorImpl.h>
 #include <ATen/ops/arange.h>
 #include <ATen/ops/embedding.h>
 #include <ATen/ops/embedding_dense_backward.h>
 #include <ATen/ops/where.h>
-#include <c10/util/ScopeExit.h>
 
+#include "core/deterministic_scope.hpp"
 #include "ops/custom_backward.hpp"
 
 namespace abrupt::ops {
 namespace {
+
+constexpr int64_t no_fixed_token = -1;
 
 /// `at::embedding`, with a gradient that repeats bit for bit: for a small vocabulary CUDA would add it up with atomics.
 struct LookUp : torch::autograd::Function<LookUp> {
@@ -25,20 +25,11 @@ struct LookUp : torch::autograd::Function<LookUp> {
 
   static variable_list backward(AutogradContext* context, const variable_list& output_gradients) {
     const auto [vocabulary, fixed_token] = recall<std::array<int64_t, 2>>(context->saved_data);
-    at::Context& settings = at::globalContext();
-    const bool was_on = settings.deterministicAlgorithms(), only_warned = settings.deterministicAlgorithmsWarnOnly();
-    settings.setDeterministicAlgorithms(true, only_warned);
-    const auto put_back = c10::make_scope_exit([&] { settings.setDeterministicAlgorithms(was_on, only_warned); });
+    const DeterministicScope repeatable;
     const at::Tensor tokens = context->get_saved_variables().front();
     return {at::embedding_dense_backward(output_gradients.front(), tokens, vocabulary, fixed_token, false), {}, {}};
   }
 };
-
-at::Tensor look_up(const at::Tensor& table, const at::Tensor& tokens, int64_t fixed_token) {
-  if (!at::functorch::isBatchedTensor(table)) return LookUp::apply(table, tokens, fixed_token);
-  const at::Tensor rows = at::embedding(table, tokens);  // vmap takes no custom function
-  return fixed_token < 0 ? rows : at::where((tokens == fixed_token).unsqueeze(-1), rows.detach(), rows);
-}
 
 }  // namespace
 
@@ -52,7 +43,8 @@ at::Tensor plain_embed(const EmbedCall& call) {
     return call.tap ? call.tap(hook, rows) : rows;
   };
   at::Tensor sum;
-  if (call.tokens.defined()) sum = look_up(weights.tokens, call.tokens, weights.fixed_token.value_or(-1));
+  if (call.tokens.defined())
+    sum = LookUp::apply(weights.tokens, call.tokens, weights.fixed_token.value_or(no_fixed_token));
   if (call.features.defined()) {
     const at::Tensor mapped = call.features.matmul(weights.features);
     sum = sum.defined() ? sum + mapped : mapped;
@@ -63,7 +55,7 @@ at::Tensor plain_embed(const EmbedCall& call) {
     at::Tensor rows = weights.positions.narrow(0, 0, sum.size(1)).expand_as(sum);
     // Only renumbered positions are looked up, so that the others' gradient adds up in the same order as without ids.
     if (const at::Tensor& ids = call.position_ids; ids.defined())
-      rows = at::where(is_renumbered(ids).unsqueeze(-1), look_up(weights.positions, ids, -1), rows);
+      rows = at::where(is_renumbered(ids).unsqueeze(-1), LookUp::apply(weights.positions, ids, no_fixed_token), rows);
     sum = sum + see("hook_pos_embed", rows);
   }
   if (!weights.norm.weight.defined()) return sum;

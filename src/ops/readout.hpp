@@ -6,7 +6,7 @@
 
 namespace abrupt::ops {
 
-/// From this many classes on, a readout and its loss are a large share of a step, and run as tuned code on a CPU
+/// From this many classes on, a readout and its loss are a large share of a step, and run as tuned code
 /// where `kernels` asks for that.
 constexpr int64_t many_classes = 4096;
 

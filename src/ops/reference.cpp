@@ -12,9 +12,7 @@ at::Tensor plain_cross_entropy(const CrossEntropyCall& call) {
   return -call.logits.log_softmax(-1).gather(-1, call.targets.unsqueeze(-1)).squeeze(-1);
 }
 
-void plain_adam(const AdamCall& call) {
-  for (const AdamTensors& tensors : call.parameters) plain_adam_update(tensors, call.step);
-}
+void plain_adam(const AdamCall& call) { plain_adam_update(call.parameters, call.step); }
 
 }  // namespace
 

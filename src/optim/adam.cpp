@@ -1,3 +1,5 @@
+#include <ATen/ops/_foreach_add.h>
+#include <ATen/ops/_foreach_mul.h>
 #include <ATen/ops/zeros_like.h>
 
 #include "ops/adam.hpp"
@@ -25,12 +27,15 @@ class Adam : public UpdateRule {
   void update(std::span<Slot> slots, const StepInfo& info) const override {
     const ops::AdamStep step = {info.learning_rate, betas_[0], betas_[1], epsilon_, info.step + 1};
     std::vector<ops::AdamTensors> tensors;
-    for (auto& [parameter, gradient, state] : slots) {
-      if (weight_decay_ != 0 && kind_ == WeightDecay::in_gradient) gradient.add_(parameter.value, weight_decay_);
-      if (weight_decay_ != 0 && kind_ == WeightDecay::decoupled) {
-        parameter.value.mul_(1 - info.learning_rate * weight_decay_);
-      }
+    std::vector<at::Tensor> weights, gradients;
+    for (const auto& [parameter, gradient, state] : slots) {
       tensors.push_back({parameter.value, gradient, state.at("mean"), state.at("mean_square")});
+      weights.push_back(parameter.value);
+      gradients.push_back(gradient);
+    }
+    if (weight_decay_ != 0 && kind_ == WeightDecay::in_gradient) at::_foreach_add_(gradients, weights, weight_decay_);
+    if (weight_decay_ != 0 && kind_ == WeightDecay::decoupled) {
+      at::_foreach_mul_(weights, 1 - info.learning_rate * weight_decay_);
     }
     ops::adam_update(tensors, step, info.kernels);
   }

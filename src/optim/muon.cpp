@@ -1,4 +1,5 @@
 #include <ATen/TensorOperators.h>
+#include <ATen/ops/_foreach_lerp.h>
 #include <ATen/ops/zeros_like.h>
 
 #include <cmath>
@@ -23,9 +24,13 @@ class Muon : public MatrixRule {
   }
 
  private:
-  at::Tensor smoothed(Slot& slot) const override {
-    const at::Tensor& mean = slot.state.at("mean").lerp_(slot.gradient, 1 - momentum_);
-    return nesterov_ ? slot.gradient.lerp_(mean, momentum_) : mean;
+  std::vector<at::Tensor> smoothed(std::span<Slot* const> slots) const override {
+    std::vector<at::Tensor> gradients = MatrixRule::smoothed(slots), means;
+    for (const Slot* slot : slots) means.push_back(slot->state.at("mean"));
+    at::_foreach_lerp_(means, gradients, 1 - momentum_);
+    if (!nesterov_) return means;
+    at::_foreach_lerp_(gradients, means, momentum_);
+    return gradients;
   }
 
   at::Tensor directions(const at::Tensor& gradients, const StepInfo& info) const override {

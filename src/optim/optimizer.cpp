@@ -2,6 +2,8 @@
 
 #include <ATen/TensorOperators.h>
 #include <ATen/core/grad_mode.h>
+#include <ATen/ops/_foreach_mul.h>
+#include <ATen/ops/_foreach_norm.h>
 #include <ATen/ops/linalg_vector_norm.h>
 #include <ATen/ops/stack.h>
 #include <ATen/ops/zeros.h>
@@ -19,11 +21,9 @@ namespace {
 constexpr int64_t side = 32;
 
 void clip(const std::vector<at::Tensor>& gradients, double largest_norm) {
-  std::vector<at::Tensor> norms;
-  norms.reserve(gradients.size());
-  for (const at::Tensor& gradient : gradients) norms.push_back(at::linalg_vector_norm(gradient));
-  const at::Tensor factor = (largest_norm / (at::linalg_vector_norm(at::stack(norms)) + 1e-6)).clamp_max(1);
-  for (const at::Tensor& gradient : gradients) gradient.mul_(factor);
+  if (gradients.empty()) return;
+  const at::Tensor norm = at::linalg_vector_norm(at::stack(at::_foreach_norm(gradients)));
+  at::_foreach_mul_(gradients, (largest_norm / (norm + 1e-6)).clamp_max(1));
 }
 
 }  // namespace

@@ -1,3 +1,6 @@
+#include <ATen/ops/_foreach_add.h>
+#include <ATen/ops/_foreach_mul.h>
+#include <ATen/ops/_foreach_sub.h>
 #include <ATen/ops/zeros_like.h>
 
 #include "optim/rules.hpp"
@@ -23,16 +26,19 @@ class Sgd : public UpdateRule {
   }
 
   void update(std::span<Slot> slots, const StepInfo& info) const override {
-    for (auto& [parameter, gradient, state] : slots) {
-      if (weight_decay_ != 0) gradient.add_(parameter.value, weight_decay_);
-      at::Tensor direction = gradient;
-      if (momentum_ != 0) {
-        const at::Tensor& velocity = state.at("momentum");
-        velocity.mul_(momentum_).add_(gradient, info.step == 0 ? 1 : 1 - dampening_);
-        direction = nesterov_ ? gradient.add_(velocity, momentum_) : velocity;
-      }
-      parameter.value.sub_(direction, info.learning_rate);
+    std::vector<at::Tensor> weights, gradients, velocities;
+    for (const auto& [parameter, gradient, state] : slots) {
+      weights.push_back(parameter.value);
+      gradients.push_back(gradient);
+      if (momentum_ != 0) velocities.push_back(state.at("momentum"));
     }
+    if (weight_decay_ != 0) at::_foreach_add_(gradients, weights, weight_decay_);
+    if (momentum_ != 0) {
+      at::_foreach_mul_(velocities, momentum_);
+      at::_foreach_add_(velocities, gradients, info.step == 0 ? 1 : 1 - dampening_);
+    }
+    if (nesterov_) at::_foreach_add_(gradients, velocities, momentum_);
+    at::_foreach_sub_(weights, momentum_ != 0 && !nesterov_ ? velocities : gradients, info.learning_rate);
   }
 
   bool is_separable() const override { return true; }

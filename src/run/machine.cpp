@@ -6,6 +6,7 @@
 #include "core/ranks.hpp"
 #include "experiment/parts.hpp"
 #include "ops/cuda/block.hpp"
+#include "ops/cuda/tensors.hpp"
 
 namespace abrupt {
 
@@ -22,17 +23,6 @@ Compute compute_of(const Experiment& experiment, c10::Device device) {
 
 int64_t rank_count() { return Ranks::joined() != nullptr ? Ranks::joined()->count() : 1; }
 
-bool& trains_together() {
-  thread_local bool does = false;
-  return does;
-}
-
-bool is_batched(const Experiment& experiment) {
-  const TrainOptions& train = experiment.train;
-  return trains_together() && train.interventions.empty() &&
-         train.micro_batch_size.value_or(INT64_MAX) >= train.batch_size;
-}
-
 int64_t training_threads(const Experiment& resolved_experiment) {
   const int64_t threads = resolved_experiment.threads.value_or(1);
   return Ranks::joined() != nullptr ? std::min(threads, Ranks::joined()->cores()) : threads;
@@ -46,9 +36,8 @@ int64_t measuring_threads(const Experiment& experiment) {
 Json describe_machine(const Experiment& resolved_experiment, c10::Device device) {
   const ModelOptions& model = resolved_experiment.model;
   const Compute compute = compute_of(resolved_experiment, device);
-  const std::string kernels =
-      is_batched(resolved_experiment) ? "batched" : training_kernels(resolved_experiment, compute);
-  const bool tuned = kernels != "reference" && kernels != "fused" && kernels != "batched";
+  const std::string kernels = training_kernels(resolved_experiment, compute);
+  const bool tuned = kernels != "reference" && kernels != "fused";
   Json machine = {{"abrupt_version", ABRUPT_VERSION},
                   {"libtorch_version", TORCH_VERSION},
                   {"device", device.str()},
@@ -61,6 +50,7 @@ Json describe_machine(const Experiment& resolved_experiment, c10::Device device)
     const int64_t positions = make_task(resolved_experiment)->info().dimensions.positions;
     const auto attention = ops::cuda::choose_attention(model.block, model.width, positions, compute);
     machine["attention"] = std::array{"kernel", "definition", "libtorch"}.at(static_cast<size_t>(attention));
+    if (ops::cuda::has_kernels(device)) machine["instruction_set"] = "cuda";
   }
   return machine;
 }

@@ -13,12 +13,6 @@ Compute compute_of(const Experiment& experiment, c10::Device device);
 /// How many processes share this thread's training.
 int64_t rank_count();
 
-/// Whether this thread's run is trained together with others.
-bool& trains_together();
-
-/// Whether its passes are then batched with theirs, and not only taken in turn.
-bool is_batched(const Experiment& experiment);
-
 /// The threads to train with: the config's, as far as each rank has cores for them.
 int64_t training_threads(const Experiment& resolved_experiment);
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "abrupt/core/error.hpp"
+#include "core/launcher.hpp"
 #include "io/files.hpp"
 #include "io/json_files.hpp"
 #include "run/layout.hpp"
@@ -30,7 +31,7 @@ void require_vacant(const fs::path& folder) {
   if (!exists(folder)) return;
   if (!is_directory(folder)) throw InputError(folder, " is a file; a run needs a new or empty folder");
   if (run_folder::holds_run(folder)) {
-    throw InputError(folder, " holds a run already; resume it, or choose another folder");
+    throw InputError(folder, " holds a run already; resume it, or choose another folder", advice_for_launched_copies());
   }
   for (const auto& entry : fs::directory_iterator(folder)) {
     const std::string name = entry.path().filename();

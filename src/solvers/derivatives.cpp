@@ -1,6 +1,7 @@
 #include "solvers/derivatives.hpp"
 
 #include <ATen/CPUGeneratorImpl.h>
+#include <ATen/Context.h>
 #include <ATen/core/grad_mode.h>
 #include <ATen/ops/cat.h>
 #include <ATen/ops/stack.h>
@@ -96,8 +97,13 @@ at::Tensor mean_absolute_jacobian(const std::function<at::Tensor(const at::Tenso
   return at::stack(slopes);
 }
 
-at::Generator generator_of(uint64_t seed, std::string_view stream, uint64_t index) {
-  return at::detail::createCPUGenerator(Random(seed, stream, index).bits());
+at::Generator generator_of(uint64_t seed, std::string_view stream, uint64_t index, c10::Device device) {
+  const uint64_t bits = Random(seed, stream, index).bits();
+  if (device.is_cpu()) return at::detail::createCPUGenerator(bits);
+  at::Generator generator =
+      at::globalContext().getAcceleratorHooksInterface(device.type()).getNewGenerator(device.index());
+  generator.set_current_seed(bits);
+  return generator;
 }
 
 }  // namespace abrupt::solvers

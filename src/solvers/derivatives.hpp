@@ -42,7 +42,7 @@ Operator jacobian_of(const at::Tensor& values, const Tensors& parameters);
 at::Tensor mean_absolute_jacobian(const std::function<at::Tensor(const at::Tensor& rows)>& function,
                                   const at::Tensor& rows);
 
-/// LibTorch's generator on the CPU, seeded from a stream of ours. For draws that nothing stored depends on.
-at::Generator generator_of(uint64_t seed, std::string_view stream, uint64_t index = 0);
+/// LibTorch's generator, seeded from a stream of ours. For draws that nothing stored depends on.
+at::Generator generator_of(uint64_t seed, std::string_view stream, uint64_t index = 0, c10::Device device = c10::kCPU);
 
 }  // namespace abrupt::solvers

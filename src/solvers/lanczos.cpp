@@ -9,6 +9,7 @@
 #include <cmath>
 
 #include "abrupt/core/error.hpp"
+#include "core/device.hpp"
 
 namespace abrupt::solvers {
 
@@ -25,7 +26,7 @@ bool Ritz::has_converged(int64_t index, double tolerance) const {
 
 Ritz lanczos(const Operator& product, const at::Tensor& start, int64_t steps,
              const std::function<bool(const Ritz&)>& is_done) {
-  constexpr int64_t most_bytes = int64_t{4} << 30;
+  const int64_t most_bytes = start.is_cpu() ? int64_t{4} << 30 : static_cast<int64_t>(memory_bytes(start.device()) / 4);
   steps = std::min({steps, start.numel(), std::max<int64_t>(most_bytes / static_cast<int64_t>(start.nbytes()), 8)});
   const at::Tensor basis = at::empty({steps, start.numel()}, start.options());
   const at::Tensor tridiagonal = at::zeros({steps, steps}, at::kDouble);

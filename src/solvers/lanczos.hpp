@@ -18,7 +18,8 @@ struct Ritz {
   bool has_converged(int64_t index, double tolerance) const;
 };
 
-/// With full reorthogonalisation. It stops early once `is_done`, the space is exhausted, or the basis fills 4 GB.
+/// With full reorthogonalisation. It stops early once `is_done`, the space is exhausted, or the basis fills 4 GB on a
+/// CPU or a quarter of a GPU's memory.
 Ritz lanczos(const Operator& product, const at::Tensor& start, int64_t steps,
              const std::function<bool(const Ritz&)>& is_done = {});
 

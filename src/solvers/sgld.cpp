@@ -1,6 +1,5 @@
 #include <ATen/TensorOperators.h>
 #include <ATen/core/grad_mode.h>
-#include <ATen/ops/empty.h>
 #include <ATen/ops/full.h>
 #include <c10/util/ScopeExit.h>
 
@@ -29,7 +28,7 @@ void check_sgld(SgldOptions options) {
 at::Tensor excess_losses(const BatchLoss& loss, const solvers::Tensors& parameters, const SgldOptions& options) {
   const at::NoGradGuard no_gradients;
   const at::Tensor centre = solvers::flat(parameters), offset = centre.clone();
-  const at::Tensor noise = at::empty(centre.sizes(), centre.scalar_type());
+  const at::Tensor noise = centre.new_empty(centre.sizes());
   const solvers::Tensors centres = solvers::shaped_like(parameters, centre);
   const solvers::Tensors offsets = solvers::shaped_like(parameters, offset);
   const auto go_back = [&] {
@@ -42,7 +41,7 @@ at::Tensor excess_losses(const BatchLoss& loss, const solvers::Tensors& paramete
   for (int64_t draw = 0; draw < options.draws; ++draw) at_centre[draw] = loss(draw).sum().item<double>();
   at::Tensor excess = at::full({options.chains, options.draws}, NAN, at::kDouble);
   for (int64_t chain = 0; chain < options.chains; ++chain) {
-    const at::Generator generator = solvers::generator_of(options.seed, "sgld", chain);
+    const at::Generator generator = solvers::generator_of(options.seed, "sgld", chain, noise.device());
     go_back();
     for (int64_t draw = 0; draw < options.draws; ++draw) {
       solvers::Tensors slopes;
@@ -54,7 +53,7 @@ at::Tensor excess_losses(const BatchLoss& loss, const solvers::Tensors& paramete
         excess[chain][draw].fill_(value.item<double>() - at_centre[draw]);
       }
       offset.mul_(1 - options.step_size * options.localization / 2);
-      offset.add_(noise.normal_(0, std::sqrt(options.step_size), generator).to(offset.device()));
+      offset.add_(noise.normal_(0, std::sqrt(options.step_size), generator));
       for (size_t i = 0; i < parameters.size(); ++i) {
         parameters[i].copy_(centres[i]).add_(offsets[i].sub_(slopes[i], options.step_size * options.nbeta / 2));
       }

@@ -1,6 +1,9 @@
 #include "study/cell_runs.hpp"
 
 #include <cstdlib>
+#include <mutex>
+#include <thread>
+
 #include "abrupt/study/fork.hpp"
 #include "core/device.hpp"
 #include "experiment/fingerprint.hpp"
@@ -13,7 +16,6 @@
 #include "study/censor.hpp"
 #include "study/fork_plan.hpp"
 #include "study/trial_status.hpp"
-#include "train/cohort.hpp"
 #include "train/memory.hpp"
 
 namespace abrupt {
@@ -31,6 +33,8 @@ fs::path path_from(const Json& json) {
 Json cell_facts(const Experiment& experiment, c10::Device device, uint64_t seed) {
   return {{"seed", seed},
           {"threads", experiment.threads.value_or(1)},
+          {"device", device.str()},
+          {"tf32", experiment.tf32 && device.is_cuda()},
           {"gpus", device.is_cuda() ? cuda_devices() : 0},
           {"names_gpu", experiment.device.starts_with("cuda:")}};
 }
@@ -167,6 +171,35 @@ class CellRuns {
   fs::path study_;
 };
 
+/// Trains each run on a thread of its own. On a GPU each has a stream too, so that their small kernels overlap.
+Json train_together(const Json& requests, const Registry& registry, const Monitor& monitor) {
+  std::mutex monitor_mutex;
+  const auto one_at_a_time = [&]<class News>(const std::function<void(const News&)>& tell) {
+    return [&](const News& news) {
+      const std::lock_guard lock(monitor_mutex);
+      if (tell) tell(news);
+    };
+  };
+  const Monitor shared = {.on_progress = one_at_a_time(monitor.on_progress),
+                          .on_warning = one_at_a_time(monitor.on_warning),
+                          .should_stop = monitor.should_stop};
+
+  const ComputeScope outermost(1);  // the runs' own scopes end in any order
+  std::vector<Json> answers(requests.size());
+  const auto train = [&](size_t run) {
+    try {
+      take_own_stream(find_device(requests[run].at("device")));
+      answers[run] = CellRuns(requests[run], registry).train(requests[run].at("train"), shared);
+    } catch (const std::exception&) {
+      answers[run] = {{"error", message_of(std::current_exception())}};
+    }
+  };
+  std::vector<std::jthread> threads(requests.size());
+  for (size_t run = 0; run < threads.size(); ++run) threads[run] = std::jthread(train, run);
+  threads.clear();
+  return answers;
+}
+
 }  // namespace
 
 Json check_request(const Grid& grid, const Cell& cell, const fs::path& study) {
@@ -188,10 +221,10 @@ Json check_request(const Grid& grid, const Cell& cell, const fs::path& study) {
   return request;
 }
 
-Json train_request(const Grid& grid, const Cell& cell, uint64_t seed, const fs::path& study,
+Json train_request(const Grid& grid, const Cell& cell, uint64_t seed, const fs::path& study, const std::string& device,
                    const std::optional<std::string>& gpu, bool censor) {
   Json request = check_request(grid, {cell.case_name, cell.values, {seed}}, study);
-  request.update({{"train", seed}, {"censor", censor}});
+  request.update({{"train", seed}, {"device", device}, {"censor", censor}});
   if (gpu) request["gpu"] = *gpu;
   return request;
 }
@@ -201,20 +234,9 @@ Json together_request(const std::vector<Json>& train_requests) { return {{"toget
 Json answer_request(const Json& request, const Registry& registry, const Monitor& monitor) {
   const Json& first = request.contains("together") ? request["together"].front() : request;
   if (first.contains("gpu")) setenv("CUDA_VISIBLE_DEVICES", first["gpu"].get<std::string>().c_str(), 1);
-  const auto answer = [&](const Json& one) {
-    const CellRuns runs(one, registry);
-    return one.contains("train") ? Json(runs.train(one["train"], monitor)) : runs.check();
-  };
-  if (!request.contains("together")) return answer(request);
-
-  std::vector<Json> answers(request["together"].size());
-  std::vector<std::function<void()>> members(answers.size());
-  for (size_t i = 0; i < members.size(); ++i) members[i] = [&, i] { answers[i] = answer(request["together"][i]); };
-  const std::vector<std::exception_ptr> errors = Cohort::run(members);
-  for (size_t i = 0; i < errors.size(); ++i) {
-    if (errors[i]) answers[i] = {{"error", message_of(errors[i])}};
-  }
-  return answers;
+  if (request.contains("together")) return train_together(request["together"], registry, monitor);
+  const CellRuns runs(request, registry);
+  return request.contains("train") ? Json(runs.train(request["train"], monitor)) : runs.check();
 }
 
 std::string message_of(const std::exception_ptr& thrown) {

@@ -15,7 +15,8 @@ namespace {
 constexpr int64_t most_jobs = 1024;
 
 struct Plan {
-  std::vector<Cell> cells;  ///< each with its seeds
+  std::vector<Cell> cells;             ///< each with its seeds
+  std::vector<std::string> devices{};  ///< of each cell
   Resources resources{};
 };
 
@@ -38,6 +39,12 @@ std::optional<Plan> check(const Grid& grid, const Registry& registry, const fs::
       facts = in_cell([&] { return checker.answer(options.on_warning); });
     }
     if (cell.seeds.empty()) cell.seeds.push_back(facts->at("seed"));
+    if (options.together > 1 && facts->at("tf32").get<bool>()) {
+      throw InputError(
+          "tf32 is a setting of the whole process, so runs that use it cannot train together; "
+          "leave out together, or use bf16");
+    }
+    plan.devices.push_back(facts->at("device"));
     plan.resources.threads = std::max<int64_t>(plan.resources.threads, facts->at("threads"));
     plan.resources.gpus = std::max<int64_t>(plan.resources.gpus, facts->at("gpus"));
     plan.resources.names_gpu |= facts->at("names_gpu").get<bool>();
@@ -82,7 +89,7 @@ Study sweep(const Sweep& sweep, const fs::path& folder, const SweepOptions& opti
   const Rank rank = this_rank();
   const int64_t jobs = options.jobs.value_or(default_jobs(plan->resources, rank, available_cores()));
   const auto request = [&](const Trial& trial, int64_t job) {
-    return train_request(grid, cells[trial.cell], trial.seed, folder,
+    return train_request(grid, cells[trial.cell], trial.seed, folder, plan->devices[trial.cell],
                          gpu_of_job(job, jobs, plan->resources, rank, std::getenv("CUDA_VISIBLE_DEVICES")),
                          options.censor);
   };

@@ -85,25 +85,23 @@ const Trial* WorkerPool::claim_next() {
   return nullptr;
 }
 
-/// Its share of the runs that are left, up to `together`. Those of one cell surely have one shape, so they go first.
-std::vector<const Trial*> WorkerPool::claim_cohort(size_t idle_jobs) {
+/// One job's share of the runs that are left, up to `together`.
+std::vector<const Trial*> WorkerPool::claim_share(size_t idle_jobs) {
   const size_t size = std::min<size_t>(options_.together, (queue_.size() + idle_jobs - 1) / idle_jobs);
-  std::vector<const Trial*> cohort;
-  while (cohort.size() < size) {
+  std::vector<const Trial*> share;
+  while (share.size() < size) {
     const Trial* trial = claim_next();
     if (trial == nullptr) break;
-    cohort.push_back(trial);
-    const auto alike = std::ranges::find(queue_, trial->cell, &Trial::cell);
-    if (cohort.size() < size && alike != queue_.end()) std::rotate(queue_.begin(), alike, alike + 1);
+    share.push_back(trial);
   }
-  return cohort;
+  return share;
 }
 
 void WorkerPool::hand_out() {
   for (size_t number = 0; number < jobs_.size(); ++number) {
     Job& job = jobs_[number];
     if (!job.trials.empty()) continue;
-    job.trials = claim_cohort(std::ranges::count_if(jobs_, [](const Job& other) { return other.trials.empty(); }));
+    job.trials = claim_share(std::ranges::count_if(jobs_, [](const Job& other) { return other.trials.empty(); }));
     if (job.trials.empty()) {
       job.worker.reset();  // its memory is of use to the others
       continue;

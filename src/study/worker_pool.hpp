@@ -34,7 +34,7 @@ class WorkerPool {
   };
 
   const Trial* claim_next();
-  std::vector<const Trial*> claim_cohort(size_t idle_jobs);
+  std::vector<const Trial*> claim_share(size_t idle_jobs);
   bool has_ended(const Trial& trial) const;
   void hand_out();
   void collect(Job& job);

@@ -26,7 +26,7 @@ Kept by_reference(const ModelOptions& model, int64_t patterns, bool bf16) {
 }
 
 Kept by_fused(const ModelOptions& model, int64_t patterns, bool bf16) {
-  const int64_t hidden = (model.block.gated_mlp ? 4 : 2) * model.mlp_width.value_or(0);
+  const int64_t hidden = (model.block.gated_mlp ? 3 : 2) * model.mlp_width.value_or(0);
   return {2 * model.width + patterns, 6 * model.width + hidden + (bf16 ? patterns : 0)};
 }
 

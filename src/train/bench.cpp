@@ -20,7 +20,7 @@ Json bench(const Experiment& experiment, int64_t steps) {
   trainer.settle();
 
   // A GPU runs behind the host, as it does in training, so there a sample is the mean of several steps.
-  const int64_t per_sample = device.is_cuda() ? std::min<int64_t>(steps, 10) : 1;
+  const int64_t per_sample = device.is_cpu() ? 1 : std::min<int64_t>(steps, 10);
   std::vector<double> seconds;
   for (int64_t taken = 0; taken < steps; taken += per_sample) {
     const auto start = std::chrono::steady_clock::now();

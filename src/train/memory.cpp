@@ -14,8 +14,8 @@ namespace {
 
 /// Gradients wait until they are this many bytes, so that a small model's matrices are still updated together.
 constexpr double least_early_bytes = 16 << 20;
-/// A recorded pass holds all gradients. Beyond this many bytes of them, updating early is worth more.
-constexpr double most_recorded_bytes = 512 << 20;
+/// A CUDA graph holds all gradients. Beyond this many bytes of them, updating early is worth more.
+constexpr double most_graphed_bytes = 512 << 20;
 
 template <class... Factors>
 double product(Factors... factors) {
@@ -66,29 +66,26 @@ StepPlan plan_step(const Experiment& experiment, c10::Device device) {
   const int64_t largest_part = (train.batch_size + rank_count() - 1) / rank_count();
   StepPlan plan = {.pass_size = std::min(largest_part, train.micro_batch_size.value_or(largest_part))};
   const bool accumulates = plan.pass_size < largest_part;
-  plan.batched = is_batched(experiment);
-  plan.recomputes = experiment.own_model.is_null() && !plan.batched &&
+  plan.recomputes = experiment.own_model.is_null() &&
                     train.recompute.value_or(!accumulates && recomputes_by_default(experiment, plan.pass_size));
-  const bool recordable = training_kernels(experiment, compute_of(experiment, device)) == "fused" && !plan.recomputes &&
-                          !plan.batched && train.interventions.empty() && !accumulates;
+  const bool fits_a_graph = training_kernels(experiment, compute_of(experiment, device)) == "fused" &&
+                            !plan.recomputes && train.interventions.empty() && !accumulates;
   group_gradients(plan, trained, experiment.model.tied_readout);
 
   if (plan.early_from.empty()) {
     plan.late_because = "the model is small";
-  } else if (plan.batched) {
-    plan.late_because = "the run is trained together with others";
   } else if (accumulates) {
     plan.late_because = "train.micro_batch_size accumulates gradients";
   } else if (train.clip_norm) {
     plan.late_because = "train.clip_norm needs all gradients";
   } else if (const std::optional<std::string> rule = make_optimizer(experiment).inseparable_rule()) {
     plan.late_because = "the rule " + *rule + " needs all gradients";
-  } else if (recordable && all_bytes <= most_recorded_bytes) {
+  } else if (fits_a_graph && all_bytes <= most_graphed_bytes) {
     plan.late_because = "the backward pass is recorded for a CUDA graph";
   } else {
     return plan;
   }
-  plan.recorded = recordable;
+  plan.graphed = fits_a_graph;
   plan.early_from.clear();
   plan.gradient_bytes = all_bytes;
   return plan;
@@ -107,9 +104,9 @@ void check_memory(const Experiment& experiment, c10::Device device) {
   }
   const Compute compute = compute_of(experiment, device);
   // LibTorch's cross-entropy holds the logarithms of the probabilities, their gradient, and that of the logits.
-  const int64_t logit_copies = device.is_cpu() && compute.kernels == Kernels::tuned ? 1 : 3;
+  const int64_t logit_copies = compute.kernels == Kernels::reference ? 3 : 1;
   Compute of_blocks = compute;
-  if (plan.batched || training_kernels(experiment, compute) == "reference") of_blocks.kernels = Kernels::reference;
+  if (training_kernels(experiment, compute) == "reference") of_blocks.kernels = Kernels::reference;
   of_blocks.recompute = plan.recomputes;
   const double kept_bytes =
       experiment.own_model.is_null()

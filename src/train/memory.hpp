@@ -11,14 +11,13 @@ namespace abrupt {
 /// same plan.
 struct StepPlan {
   int64_t pass_size = 0;  ///< the most examples in one forward and backward pass
-  bool recorded = false;  ///< whether that pass is recorded once, and then replayed
-  /// Places among the trained parameters, falling. Once the backward pass has come down to one, the parameters from
-  /// there on are updated, and their gradients freed.
+  bool graphed = false;   ///< whether that pass is a CUDA graph
+  /// Indices into the trained parameters, in descending order. Once the backward pass has come down to an index, the
+  /// parameters from there on are updated, and their gradients freed.
   std::vector<size_t> early_from{};
   std::string late_because{};  ///< why there are none
   double gradient_bytes = 0;   ///< the most that are held at once
   bool recomputes = false;     ///< whether the blocks keep only their inputs
-  bool batched = false;        ///< whether the pass is shared with the thread's cohort
 };
 
 StepPlan plan_step(const Experiment& experiment, c10::Device device);

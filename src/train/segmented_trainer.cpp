@@ -1,7 +1,5 @@
 #include "train/segmented_trainer.hpp"
 
-#include <c10/util/ScopeExit.h>
-
 #include <ranges>
 
 #include "experiment/parts.hpp"
@@ -100,9 +98,6 @@ void SegmentedTrainer::take_step() {
 }
 
 void SegmentedTrainer::repeat_step() {
-  // A past that was trained together would not repeat among other runs either.
-  const auto rejoin =
-      c10::make_scope_exit([was = std::exchange(trains_together(), false)] { trains_together() = was; });
   take_step();
   if (row_is_due()) trainer_->restart_train_loss();
 }

@@ -15,7 +15,6 @@
 #include "experiment/parts.hpp"
 #include "run/machine.hpp"
 #include "signals/logged.hpp"
-#include "train/cohort.hpp"
 #include "train/passes.hpp"
 
 namespace abrupt {
@@ -53,27 +52,11 @@ Model with_recompute(const Model& model, bool recompute) {
   return model.with_weights({}, compute);
 }
 
-/// All that a pass depends on, but for weights and data.
-std::string form_of(const Experiment& experiment, const Model& model) {
-  Json config = to_json(experiment);
-  for (const char* key : {"init_std", "init_scaling"}) config["model"].erase(key);
-  const Json task = model.is_transformer() ? config["task"]["type"] : config["task"];
-  const Dimensions& dimensions = model.dimensions();
-  return Json{config["model"],
-              config["precision"],
-              config["tf32"],
-              task,
-              model.compute().device.str(),
-              dimensions.vocabulary,
-              dimensions.positions,
-              dimensions.outputs,
-              dimensions.token_values}
-      .dump();
-}
-
-/// By its extremes, which a NaN also becomes, so as to make no tensor of its size.
-bool is_finite(const at::Tensor& tensor) {
-  return std::isfinite(tensor.min().item<float>()) && std::isfinite(tensor.max().item<float>());
+/// Looks at each tensor's extremes, which a NaN also becomes. That makes no large tensor, and waits for a GPU once.
+bool are_finite(const std::vector<at::Tensor>& tensors) {
+  std::vector<at::Tensor> extremes;
+  for (const at::Tensor& tensor : tensors) extremes.insert(extremes.end(), {tensor.min(), tensor.max()});
+  return at::stack(extremes).isfinite().all().item<bool>();
 }
 
 bool has_gradient(const at::Tensor& value) { return value.grad().defined(); }
@@ -97,7 +80,6 @@ Trainer::Trainer(const Experiment& resolved_experiment, c10::Device device, cons
       model_(carried.model ? *carried.model : first_model(experiment_, device, fill)),
       plan_(plan_step(experiment_, device)),
       passing_model_(with_recompute(model_, plan_.recomputes)),
-      cohort_form_(plan_.batched ? form_of(experiment_, model_) : ""),
       counters_(counters) {
   if (ranks_ != nullptr && ranks_->index() == 0) ranks_->require_devices(device);
   for (const Parameter& parameter : model_.parameters()) {
@@ -127,15 +109,13 @@ Batch Trainer::next_batch() const {
 
 at::Tensor Trainer::differentiate(const Batch& batch) {
   const at::AutoGradMode gradients(true);
-  if (plan_.batched && trains_together())
-    return Cohort::joined()->differentiate(cohort_form_, model_, batch, experiment_.tf32);
   const Tf32Scope tf32(experiment_.tf32);
   const Hooks edits = hooks();
   at::Tensor sum;
   for (const auto& [part, share] :
        passes_over(batch, plan_.pass_size, ranks_ != nullptr ? ranks_->index() : 0, rank_count())) {
-    if (const std::optional<at::Tensor> loss = plan_.recorded ? recorded_.run(model_, part, share) : std::nullopt) {
-      return *loss;  // a recorded pass is the only one
+    if (const std::optional<at::Tensor> loss = plan_.graphed ? graphs_.run(model_, part, share) : std::nullopt) {
+      return *loss;  // a graphed pass is the only one
     }
     at::Tensor loss = mean_loss(passing_model_.forward(part.inputs(), edits), part, experiment_.kernels);
     if (share != 1) loss = loss * share;
@@ -248,13 +228,13 @@ void Trainer::restart_train_loss() {
 void Trainer::save(const Checkpoint& checkpoint, const std::optional<RowsDigest>& rows) {
   settle();
   const at::NoGradGuard no_gradients;
-  const auto has_finite_loss = [&, edits = hooks()](const Pass& pass) {
-    return is_finite(mean_loss(model_.forward(pass.batch.inputs(), edits), pass.batch, experiment_.kernels));
-  };
-  if (!std::ranges::all_of(model_.parameters(), is_finite, &Parameter::value) ||
-      !std::ranges::all_of(passes_over(next_batch(), plan_.pass_size), has_finite_loss)) {
-    throw NonFiniteLoss(counters_.step);
+  const Hooks edits = hooks();
+  std::vector<at::Tensor> checked;
+  for (const Parameter& parameter : model_.parameters()) checked.push_back(parameter.value);
+  for (const Pass& pass : passes_over(next_batch(), plan_.pass_size)) {
+    checked.push_back(mean_loss(model_.forward(pass.batch.inputs(), edits), pass.batch, experiment_.kernels));
   }
+  if (!are_finite(checked)) throw NonFiniteLoss(counters_.step);
   const NamedTensors state = optimizer_.state();
   if (keys_of(state) != state_names_) {
     throw Error("the update rule keeps other tensors than its initial_state names, so the run could not resume");

@@ -12,8 +12,8 @@
 #include "core/device.hpp"
 #include "optim/optimizer.hpp"
 #include "run/checkpoint.hpp"
+#include "train/graphed_passes.hpp"
 #include "train/memory.hpp"
-#include "train/recorded_pass.hpp"
 
 namespace abrupt {
 
@@ -96,9 +96,8 @@ class Trainer {
   Optimizer optimizer_;
   Model model_;
   StepPlan plan_;
-  Model passing_model_;      // the same weights, computing as the plan says
-  std::string cohort_form_;  // empty unless its passes are shared with a cohort
-  RecordedPasses recorded_;
+  Model passing_model_;  // the same weights, computing as the plan says
+  GraphedPasses graphs_;
   std::vector<std::string> state_names_;
   std::vector<std::pair<std::string, Batch>> evaluated_;  // by the prefix of their metrics
   std::vector<Callback> prepared_callbacks_;

@@ -2,12 +2,10 @@
 
 import json
 
-import numpy as np
 import pytest
 from conftest import TINY
-from safetensors.numpy import load_file
 
-SGD = {"type": "sgd", "learning_rate": 0.05, "momentum": 0.9}  # Adam would blow up the rounding of a zero gradient
+MUON = {"type": "muon", "learning_rate": 0.01, "weight_decay": 0.1}
 
 
 def sweep(abrupt, folder, grid, *arguments, status=0):
@@ -18,44 +16,38 @@ def sweep(abrupt, folder, grid, *arguments, status=0):
 
 
 def weights(run, step):
-    return load_file(run / f"checkpoints/{step:09}/weights.safetensors")
+    return (run / f"checkpoints/{step:09}/weights.safetensors").read_bytes()
 
 
-def assert_moved_alike(run, alone, step):
-    """Rounding is 6e-8 an operation. A wrong gradient would be off by a share of the whole change."""
-    first, last, expected = weights(alone, 0), weights(run, step), weights(alone, step)
-    change = max(np.abs(expected[name] - first[name]).max() for name in first)
-    assert change > 1e-2
-    for name in first:
-        np.testing.assert_allclose(last[name], expected[name], rtol=0, atol=1e-4 * change, err_msg=name)
+def rows(run):
+    return [json.loads(line) | {"seconds": None} for line in (run / "metrics.jsonl").read_text().splitlines()]
 
 
 @pytest.mark.parametrize(
     "changes",
     [
         {"model": TINY["model"] | {"zero_token": 0}, "task": TINY["task"] | {"sizes": [3, 4], "columns": 3}},
-        {"model": TINY["model"] | {"input": "values"}, "optimizer": {"type": "swan", "fallback": SGD}},
+        {"model": TINY["model"] | {"input": "values", "width": 24}, "optimizer": MUON, "kernels": "fused"},
         {"model": TINY["model"] | {"type": "llama"}, "task": {"type": "histogram", "length": 4, "alphabet": 3}},
     ],
 )
-def test_runs_trained_together_agree_with_single_ones_over_twenty_steps(abrupt, tmp_path, changes):
+def test_runs_trained_together_equal_single_ones_bit_for_bit(abrupt, tmp_path, changes):
     cases = {"plain": {}, "frozen": {"train.freeze": ["mlp"]}, "shallow": {"model.layers": 1}}
-    grid = {"base": TINY | {"optimizer": SGD} | changes, "cases": cases, "seeds": [0, 1]}
+    grid = {"base": TINY | changes, "cases": cases, "seeds": [0, 1]}
     singles = sweep(abrupt, tmp_path / "alone", grid)
     runs = sweep(abrupt, tmp_path / "together", grid, "--together", 6)
     assert len(runs) == 6
     for run, alone in zip(runs, singles, strict=True):
-        assert json.loads((run / "run.json").read_text())["kernels"] == "batched"
-        assert_moved_alike(run, alone, 20)
+        assert weights(run, 20) == weights(alone, 20) != weights(alone, 0)
+        assert rows(run) == rows(alone)
 
 
 def test_one_resumes_alone_and_neither_a_shorter_nor_a_diverging_one_disturbs_it(abrupt, tmp_path):
     cases = {"a": {}, "b": {"train.steps": 3}, "c": {"optimizer.learning_rate": 1e20}}
-    grid = {"base": TINY | {"optimizer": SGD}, "cases": cases}
-    runs = sweep(abrupt, tmp_path / "together", grid, "--together", 3)
+    runs = sweep(abrupt, tmp_path / "together", {"base": TINY, "cases": cases}, "--together", 3)
     assert [json.loads((run / "summary.json").read_text())["status"] for run in runs] == 2 * ["finished"] + ["diverged"]
-    assert "batched" in abrupt("resume", runs[0], "--steps", 30).stderr
-    assert_moved_alike(runs[0], abrupt.train(tmp_path / "alone", {"optimizer": SGD, "train.steps": 30}), 30)
+    assert "may not repeat" not in abrupt("resume", runs[0], "--steps", 30).stderr
+    assert weights(runs[0], 30) == weights(abrupt.train(tmp_path / "alone", {"train.steps": 30}), 30)
 
 
 def test_a_run_that_fails_takes_no_other_with_it(abrupt, tmp_path):
@@ -68,9 +60,9 @@ def test_a_run_that_fails_takes_no_other_with_it(abrupt, tmp_path):
     assert statuses == ["finished", "crashed", "finished", "finished"]
 
 
-def test_forks_replay_their_parent_alone_before_they_train_together(abrupt, tmp_path):
-    parent = abrupt.train(tmp_path / "parent", {"optimizer": SGD, "train.keep_optimizer": "last"})
+def test_forks_that_replay_their_parent_together_go_on_as_it_did(abrupt, tmp_path):
+    parent = abrupt.train(tmp_path / "parent", {"train.keep_optimizer": "last"})
     runs = sweep(
         abrupt, tmp_path / "forks", {"base": {"run": str(parent), "step": 10}, "seeds": [0, 1]}, "--together", 2
     )
-    assert_moved_alike(runs[0], parent, 20)
+    assert weights(runs[0], 20) == weights(parent, 20) != weights(runs[1], 20)

@@ -7,6 +7,7 @@
 #include "ops/adam.hpp"
 #include "ops/block_cases.hpp"
 #include "ops/cuda/block.hpp"
+#include "ops/readout.hpp"
 #include "ops/whitening.hpp"
 
 // tests/ops/cuda_test.cpp compares each kernel with its definition. These show that the emulator would notice a fault.
@@ -41,6 +42,12 @@ TEST_F(Emulator, EachOperationReachesItsKernels) {
   adam_update({&tensors, 1}, {0.1, 0.9, 0.99, 1e-8}, Kernels::fused);
   rows_to_unit_rms(normal({2, 7}), Kernels::fused);
   EXPECT_EQ(emulator::log().launches, 2);
+  emulator::reset();
+  fused(random_case(*this, {2, 5, 2, 8, 12}, llama_form(2)));
+  EXPECT_EQ(emulator::log().launches, 2 * 5);  // with the rotation
+  emulator::reset();
+  cross_entropy(normal({2, many_classes}).requires_grad_(), at::zeros({2}, at::kLong), Kernels::fused).sum().backward();
+  EXPECT_EQ(emulator::log().launches, 2);
 }
 
 TEST_F(Emulator, TheOrderOfThreadsChangesNoBit) {
@@ -68,9 +75,9 @@ TEST_F(Emulator, LeavingOutAnyOneBarrierIsCaught) {
 }
 
 /// The GPU of a laptop has less than half an H100's shared memory.
-TEST_F(Emulator, AHeadThatDoesNotFitSharedMemoryRunsAsItsDefinition) {
+TEST_F(Emulator, AHeadThatDoesNotFitSharedMemoryGoesToLibtorch) {
   const Case block = random_case(*this, {1, 99, 2, 128, 8}, {.causal = true});  // of causal_matrix_completion
-  EXPECT_EQ(cuda::choose_attention(block.form, 256, 99, {}), cuda::Attention::definition);
+  EXPECT_EQ(cuda::choose_attention(block.form, 256, 99, {}), cuda::Attention::libtorch);
   expect_matches_definition(block, {.kernels = Kernels::fused});
 
   const Case small = random_case(*this, {1, 49, 1, 96, 8});  // of the paper's model

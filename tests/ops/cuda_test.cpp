@@ -6,6 +6,7 @@
 #include "ops/adam.hpp"
 #include "ops/block_cases.hpp"
 #include "ops/cuda/block.hpp"
+#include "ops/readout.hpp"
 #include "ops/whitening.hpp"
 
 // On a GPU, and on the emulator of tests/cuda/, these test the kernels. Elsewhere they test how the operations are put
@@ -44,7 +45,8 @@ class GpuOps : public test::OnEachDevice, public test::Draws {
   }
 };
 
-INSTANTIATE_TEST_SUITE_P(, GpuOps, testing::Values("cpu", "cuda"), [](const auto& test) { return test.param; });
+INSTANTIATE_TEST_SUITE_P(, GpuOps, testing::ValuesIn(test::device_names()),
+                         [](const auto& test) { return test.param; });
 
 TEST_P(GpuOps, TheBlockMatchesItsDefinitionOnRandomShapesAndForms) {
   for (int trial = 0; trial < 24; ++trial) {
@@ -76,9 +78,12 @@ TEST_P(GpuOps, TheBlockMatchesItsDefinitionAtThePapersWidthAndOnLongSequences) {
   }
 }
 
-TEST_P(GpuOps, TheBlockRepeatsBitForBitOnShortSequences) {
-  const Case block = random_case(*this, {90, 20, 3, 24, 72});
-  for (const Precision precision : {Precision::fp32, Precision::bf16}) {
+TEST_P(GpuOps, TheBlockRepeatsBitForBitOnShortAndLongSequences) {
+  const Case short_block = random_case(*this, {90, 20, 3, 24, 72}), long_block = random_case(*this, {1, 700, 2, 16, 8});
+  for (const auto& [block, precision] : {std::pair{short_block, Precision::fp32},
+                                         {short_block, Precision::bf16},
+                                         {long_block, Precision::fp32},
+                                         {long_block, Precision::bf16}}) {
     const auto first = results(block, leaves(block.tensors, at::kFloat, device()), compute(precision));
     const auto second = results(block, leaves(block.tensors, at::kFloat, device()), compute(precision));
     for (size_t index = 0; index < first.size(); ++index) EXPECT_TRUE(first[index].equal(second[index])) << index;
@@ -112,17 +117,56 @@ TEST_P(GpuOps, AttentionMatchesItsDefinitionOnRandomShapes) {
 }
 
 TEST_P(GpuOps, ActivationsMatchTheirDefinitionsOnRandomShapes) {
-  for (int trial = 0; trial < 12; ++trial) {
-    const bool bf16 = trial % 2 == 1;
-    const int64_t rows = trial < 2 ? 4000 : between(1, 900), width = 4 * between(1, trial < 2 ? 9 : 99);
+  for (int trial = 0; trial < 16; ++trial) {
+    const bool bf16 = trial % 2 == 1, gated = trial / 2 % 2 == 1;
+    const int64_t rows = trial < 4 ? 4000 : between(1, 900), width = (gated ? 8 : 4) * between(1, trial < 4 ? 9 : 99);
     SCOPED_TRACE(detail::concat("trial ", trial, ": ", rows, " × ", width));
     expect_matches_in_fp64(
         {(3 * normal({rows, width})).to(bf16 ? at::kBFloat16 : at::kFloat), normal({width})},
         [&](const Tensors& inputs) {
-          return Tensors{cuda::add_and_activate(inputs[0], inputs[1], static_cast<Activation>(trial % 3))};
+          return Tensors{cuda::add_and_activate(inputs[0], inputs[1], static_cast<Activation>(trial / 4), gated)};
         },
         bf16 ? test::bf16_tolerance(1) : test::fp32_tolerance(rows + width));
   }
+}
+
+TEST_P(GpuOps, RotationMatchesItsDefinitionOnRandomShapes) {
+  for (int trial = 0; trial < 8; ++trial) {
+    const bool bf16 = trial % 2 == 1;
+    const int64_t positions = between(1, 40), heads = between(2, 7), turned_heads = between(1, heads - 1);
+    const int64_t head_width = 16 * between(1, 5);
+    const BlockForm form = {.rotary_fraction = trial < 4 ? 1 : 0.5};
+    SCOPED_TRACE(detail::concat("trial ", trial));
+    const at::Tensor turns = rotary_turns(positions, head_width, form, c10::kCPU);
+    expect_matches_in_fp64(
+        {normal({between(1, 3), positions, heads, head_width}).to(bf16 ? at::kBFloat16 : at::kFloat)},
+        [&](const Tensors& inputs) {
+          return Tensors{cuda::rotate_first(inputs[0], turned_heads, turns.to(inputs[0].device()))};
+        },
+        bf16 ? test::bf16_tolerance(1) : test::fp32_tolerance(2));
+  }
+}
+
+TEST_P(GpuOps, CrossEntropyMatchesItsDefinitionAtAnyNumberOfClasses) {
+  for (const int64_t classes : {2, 33, 2048, 5003}) {
+    SCOPED_TRACE(detail::concat(classes, " classes"));
+    const at::Tensor logits = 5 * normal({2, 3, classes}) + 20, targets = normal(logits.sizes()).argmax(-1);
+    if (classes > 2) logits[0][0][(targets[0][0].item<int64_t>() + 1) % classes].fill_(-INFINITY);
+    expect_matches_in_fp64(
+        {logits},
+        [&](const Tensors& inputs) { return Tensors{cuda::cross_entropy(inputs[0], targets.to(inputs[0].device()))}; },
+        test::fp32_tolerance(classes + 40));  // the exponent of a probability has the rounding of logits up to 40
+  }
+}
+
+TEST_P(GpuOps, ALargeReadoutMatchesItsDefinition) {
+  const auto operation = [&](const Tensors& inputs) {
+    const bool exact = inputs[0].scalar_type() == at::kDouble;
+    return Tensors{read_out(inputs[0], {inputs[1], inputs[2]},
+                            exact ? Compute{.kernels = Kernels::reference} : compute(Precision::bf16))};
+  };
+  expect_matches_in_fp64({normal({2, 5, 24}), normal({many_classes + 3, 24}), normal({many_classes + 3})}, operation,
+                         test::bf16_tolerance(3));
 }
 
 TEST_P(GpuOps, NormsMatchTheirDefinitionOnRandomShapes) {

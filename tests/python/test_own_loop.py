@@ -235,3 +235,32 @@ def test_a_forked_worker_neither_holds_nor_releases_the_lock(module, tmp_path):
             abrupt.Recorder(tmp_path, module, resume=True)
     assert record(tmp_path, module, [0], 1).status == "finished" and living.is_alive()
     living.kill()
+
+
+def test_sharded_weights_are_refused_by_name(tmp_path):
+    from torch.distributed.fsdp import fully_shard
+
+    torch.distributed.init_process_group("gloo", store=torch.distributed.HashStore(), rank=0, world_size=1)
+    try:
+        sharded = torch.nn.Linear(4, 4, bias=False)
+        fully_shard(sharded, mesh=torch.distributed.init_device_mesh("cpu", (1,)))
+        with pytest.raises(abrupt.InputError, match="a weight is a DTensor"):
+            abrupt.optim.SWAN(sharded.parameters())
+        with pytest.raises(abrupt.InputError, match="weight is a DTensor"):
+            abrupt.Recorder(tmp_path / "run", sharded)
+    finally:
+        torch.distributed.destroy_process_group()
+    assert not (tmp_path / "run").exists()
+
+
+def test_a_second_rank_of_torchrun_is_told_why_the_folder_is_taken(module, tmp_path, monkeypatch):
+    with abrupt.Recorder(tmp_path, module) as first:
+        first.log(0, loss=1)
+        with pytest.raises(abrupt.InputError) as alone:
+            abrupt.Recorder(tmp_path, module)
+        assert "several copies" not in str(alone.value)
+        monkeypatch.setenv("TORCHELASTIC_RUN_ID", "none")
+        monkeypatch.setenv("WORLD_SIZE", "2")
+        for resume in (False, True):
+            with pytest.raises(abrupt.InputError, match="torchrun, srun or mpirun started several copies"):
+                abrupt.Recorder(tmp_path, module, resume=resume)

@@ -1,12 +1,14 @@
 """A config that trains in a moment, and the built command to compare with."""
 
 import json
+import os
 import subprocess
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
+BIN = Path(os.environ.get("ABRUPT_BIN", ROOT / "build" / "bin"))
 TINY = {
-    "device": "cpu",
+    "device": os.environ.get("ABRUPT_TEST_DEVICE", "cpu"),
     "threads": 1,
     "task": {"type": "matrix_completion", "rows": 3, "columns": 5, "rank": 2},
     "model": {"type": "bert", "width": 18, "layers": 2, "heads": 3, "mlp_width": 37, "init_std": 0.2},
@@ -16,7 +18,7 @@ TINY = {
 
 
 def command(*arguments):
-    words = [ROOT / "build" / "bin" / "abrupt", *map(str, arguments), "--json"]
+    words = [BIN / "abrupt", *map(str, arguments), "--json"]
     return json.loads(subprocess.run(words, check=True, capture_output=True).stdout)
 
 

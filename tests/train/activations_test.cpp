@@ -19,7 +19,7 @@ TEST(Activations, TheEstimateIsALittleBelowWhatTheAllocatorHolds) {
   constexpr int64_t sequences = 4;
   const ComputeScope scope(1);
   for (const char* type : {"bert", "llama"}) {
-    for (const int64_t positions : {96, 160}) {  // on both sides of where fused attention begins
+    for (const int64_t positions : {96, 160}) {
       for (const Kernels kernels : {Kernels::reference, Kernels::fused}) {
         for (const Precision precision : {Precision::fp32, Precision::bf16}) {
           const Compute compute = {c10::kCPU, precision, kernels};

@@ -125,7 +125,7 @@ TEST(Memory, APlanSaysWhatKeepsItsUpdatesLate) {
     const StepPlan plan = plan_step(large(c10::kCPU, overrides), c10::kCPU);
     EXPECT_EQ(plan.late_because, reason);
     EXPECT_EQ(plan.early_from.empty(), !reason.empty()) << reason;
-    EXPECT_EQ(plan.recorded, reason.ends_with("graph")) << reason;
+    EXPECT_EQ(plan.graphed, reason.ends_with("graph")) << reason;
   }
 }
 

@@ -7,9 +7,14 @@ namespace abrupt {
 /// The precision of matrix products. Weights, sums and the loss are always fp32.
 enum class Precision { fp32, bf16 };
 
-/// What runs a model's operations: the fastest code that has passed its tests on the device, the plain LibTorch
-/// definitions, or the code made for GPUs, on any device.
+/// What runs a model's operations: the fastest code for the device, the plain LibTorch definitions, or the GPU's code
+/// on any device.
 enum class Kernels { tuned, reference, fused };
+
+/// Whether the GPU's code runs.
+inline bool is_fused(Kernels kernels, c10::Device device) {
+  return kernels == Kernels::fused || (kernels == Kernels::tuned && !device.is_cpu());
+}
 
 /// Where and how a model computes.
 struct Compute {

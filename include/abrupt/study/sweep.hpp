@@ -34,7 +34,7 @@ struct SweepOptions {
   std::function<void(const Progress&)> on_progress{};
   Warn on_warning{};
   std::function<bool()> should_stop{};  ///< asked many times a second; true saves every run and returns
-  /// How many runs each job trains together. Those of one shape share batched products, which keeps a GPU busy.
+  /// How many runs each job trains together. Each has a thread and a CUDA stream, which keeps a GPU busy.
   int64_t together = 1;
   /// Whether to stop a run once the forecast from its cell's ended runs puts its drop beyond its last step.
   bool censor = false;

@@ -1,9 +1,12 @@
 #include <ATen/TensorOperators.h>
 #include <ATen/ops/scaled_dot_product_attention.h>
+#include <ATen/ops/stack.h>
 #include <c10/core/DeviceGuard.h>
+#include <torch/csrc/autograd/autograd.h>
 
 #include <cmath>
 
+#include "core/deterministic_scope.hpp"
 #include "ops/cuda/block.hpp"
 #include "ops/cuda/tensors.hpp"
 #include "ops/custom_backward.hpp"
@@ -11,18 +14,39 @@
 namespace abrupt::ops::cuda {
 namespace {
 
-constexpr int longest_kept_pattern = 128;
-
 /// `joined` is [batch, position, 3, head, head width].
-at::Tensor plain_attend(const at::Tensor& joined, const BlockForm& form, bool fused) {
+at::Tensor plain_attend(const at::Tensor& joined, const BlockForm& form) {
   const auto parts = joined.permute({2, 0, 3, 1, 4}).unbind();
   const at::Tensor &query = parts[0], &key = parts[1], &value = parts[2];  // [batch, head, position, head width]
-  if (fused) return at::scaled_dot_product_attention(query, key, value, {}, 0, form.causal).transpose(1, 2).flatten(2);
   const at::ScalarType type = joined.scalar_type();
   const at::Tensor products = query.matmul(key.mT()).to(c10::promoteTypes(type, at::kFloat));
   const at::Tensor pattern = visible_scores(products / std::sqrt(query.size(-1)), form).softmax(-1);
-  return pattern.to(type).matmul(value).transpose(1, 2).flatten(2);
+  return pattern.to(type).matmul(value).transpose(1, 2);
 }
+
+/// LibTorch's fused attention, whose backward pass would add with atomics outside a `DeterministicScope`.
+struct AttendInLibtorch : torch::autograd::Function<AttendInLibtorch> {
+  /// From [batch, position, 3, head, head width] to [batch, position, head, head width].
+  static at::Tensor forward(AutogradContext* context, const at::Tensor& input, bool causal) {
+    const DeterministicScope repeatable;
+    const at::AutoGradMode gradients(true);
+    variable_list saved = input.detach().unbind(2);  // the query, key and value, and then the result
+    for (at::Tensor& part : saved) part = part.detach().requires_grad_();
+    const auto by_head = [&](int part) { return saved[part].transpose(1, 2); };
+    saved.push_back(
+        at::scaled_dot_product_attention(by_head(0), by_head(1), by_head(2), {}, 0, causal).transpose(1, 2));
+    context->save_for_backward(saved);
+    return saved.back().detach();
+  }
+
+  static variable_list backward(AutogradContext* context, const variable_list& output_gradients) {
+    refuse_second_derivative();
+    const DeterministicScope repeatable;
+    const variable_list saved = context->get_saved_variables();
+    const variable_list parts(saved.begin(), saved.end() - 1);
+    return {at::stack(torch::autograd::grad({saved.back()}, parts, output_gradients, /*retain_graph=*/true), 2), {}};
+  }
+};
 
 struct Attend : torch::autograd::Function<Attend> {
   static at::Tensor forward(AutogradContext* context, const at::Tensor& input, const Heads& heads) {
@@ -54,16 +78,17 @@ Heads heads_of(const BlockForm& form, int64_t width, int64_t positions, Precisio
 }  // namespace
 
 Attention choose_attention(const BlockForm& form, int64_t width, int64_t positions, const Compute& compute) {
-  const Heads heads = heads_of(form, width, positions, compute.precision);
   if constexpr (built) {
-    const c10::DeviceGuard on_device(compute.device);
-    if (has_kernels(compute.device) && attention_fits(heads)) return Attention::kernel;
+    if (has_kernels(compute.device)) {
+      const c10::DeviceGuard on_device(compute.device);
+      return attention_fits(heads_of(form, width, positions, compute.precision)) ? Attention::kernel
+                                                                                 : Attention::libtorch;
+    }
   }
-  return heads.positions <= longest_kept_pattern ? Attention::definition : Attention::libtorch;
+  return compute.device.is_cpu() ? Attention::definition : Attention::libtorch;
 }
 
 at::Tensor attend(const at::Tensor& input, const BlockForm& form) {
-  const at::Tensor joined = input.unflatten(-1, {3, form.heads, -1});
   const int64_t positions = input.size(1), width = input.size(2) / 3;
   const Precision precision = input.scalar_type() == at::kBFloat16 ? Precision::bf16 : Precision::fp32;
   const Attention choice = choose_attention(form, width, positions, {input.device(), precision});
@@ -72,7 +97,9 @@ at::Tensor attend(const at::Tensor& input, const BlockForm& form) {
       return Attend::apply(packed(input), heads_of(form, width, positions, precision, input.size(0)));
     }
   }
-  return plain_attend(joined, form, choice == Attention::libtorch);
+  const at::Tensor joined = input.unflatten(-1, {3, form.heads, -1});
+  return (choice == Attention::libtorch ? AttendInLibtorch::apply(joined, form.causal) : plain_attend(joined, form))
+      .flatten(2);
 }
 
 }  // namespace abrupt::ops::cuda

@@ -7,9 +7,9 @@
 
 #include "ops/cpu_tensors.hpp"
 #include "ops/cuda/block.hpp"
+#include "ops/cuda/linear.hpp"
 #include "ops/cuda/tensors.hpp"
-
-// The code for GPUs. It joins `tuned` only once it has passed its tests on one, so it is asked for by `fused`.
+#include "ops/readout.hpp"
 
 namespace abrupt::ops {
 namespace {
@@ -22,7 +22,7 @@ std::optional<std::string> fused_kernels(const BlockForm& form, const Compute& c
       parallel_branches || attention_window) {
     return std::nullopt;
   }
-  return compute.kernels == Kernels::fused ? std::optional<std::string>("fused") : std::nullopt;
+  return is_fused(compute.kernels, compute.device) ? std::optional<std::string>("fused") : std::nullopt;
 }
 
 bool supports_fused_block(const BlockCall& call) {
@@ -36,11 +36,31 @@ at::Tensor fused_block(const BlockCall& call) {
   return cuda::block(call.input, call.weights, call.form, call.compute.precision);
 }
 
+bool supports_gpu_read_out(const ReadOutCall& call) {
+  const auto& [states, weights, compute] = call;
+  return is_fused(compute.kernels, compute.device) && compute.precision == Precision::bf16 &&
+         states.scalar_type() == at::kFloat && weights.weight.size(0) >= many_classes;
+}
+
+at::Tensor gpu_read_out(const ReadOutCall& call) {
+  cuda::JoinedLinear readout = {{{call.weights.weight, {}}}};
+  cuda::join({&readout}, at::kBFloat16);
+  const at::Tensor logits = readout(call.states, at::kFloat);
+  return call.weights.bias.defined() ? logits.add(call.weights.bias) : logits;
+}
+
+bool supports_gpu_cross_entropy(const CrossEntropyCall& call) {
+  const auto& [logits, targets, kernels] = call;
+  return is_fused(kernels, logits.device()) && logits.size(-1) >= many_classes;
+}
+
+at::Tensor gpu_cross_entropy(const CrossEntropyCall& call) { return cuda::cross_entropy(call.logits, call.targets); }
+
 bool supports_gpu_unit_rms(const MatricesCall& call) {
   constexpr int64_t longest = 1 << 17;  // the kernel gives a row to one multiprocessor
   const auto& [values, kernels] = call;
-  return kernels == Kernels::fused && cuda::is_gpu_fp32(values) && values.numel() > 0 && values.size(-1) <= longest &&
-         needs_no_gradient(values);
+  return is_fused(kernels, values.device()) && cuda::is_gpu_fp32(values) && values.numel() > 0 &&
+         values.size(-1) <= longest && needs_no_gradient(values);
 }
 
 at::Tensor gpu_unit_rms(const MatricesCall& call) {
@@ -56,7 +76,8 @@ at::Tensor gpu_unit_rms(const MatricesCall& call) {
 bool supports_gpu_adam(const AdamCall& call) {
   const auto& [parameters, step, kernels] = call;
   [[maybe_unused]] const auto& [learning_rate, beta1, beta2, epsilon, count] = step;
-  return kernels == Kernels::fused && cuda::is_gpu_fp32(parameters.front().weight) && is_dense_fp32(parameters.front());
+  const at::Tensor& weight = parameters.front().weight;
+  return is_fused(kernels, weight.device()) && cuda::is_gpu_fp32(weight) && is_dense_fp32(parameters.front());
 }
 
 void gpu_adam(const AdamCall& call) {
@@ -77,6 +98,8 @@ void gpu_adam(const AdamCall& call) {
 BackEnd gpu_back_end() {
   return {.block_kernels = fused_kernels,
           .block = {supports_fused_block, fused_block},
+          .read_out = {supports_gpu_read_out, gpu_read_out},
+          .cross_entropy = {supports_gpu_cross_entropy, gpu_cross_entropy},
           .rows_to_unit_rms = {supports_gpu_unit_rms, gpu_unit_rms},
           .adam = {supports_gpu_adam, gpu_adam}};
 }

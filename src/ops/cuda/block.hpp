@@ -9,9 +9,8 @@ namespace abrupt::ops::cuda {
 /// `ops::block`, with one product for query, key and value, and no fp32 between two bf16 products.
 at::Tensor block(const at::Tensor& input, const BlockWeights& weights, const BlockForm& form, Precision precision);
 
-/// What computes attention. The kernel needs a whole head in shared memory. The definition keeps the patterns for the
-/// backward pass, which long sequences cannot afford. LibTorch's fused attention does not, but its gradients may not
-/// repeat bit for bit.
+/// What computes attention. Our kernel needs a whole head in shared memory. Otherwise a GPU runs LibTorch's fused
+/// attention. A CPU runs the definition, since LibTorch's fused attention there loses a NaN among the scores.
 enum class Attention { kernel, definition, libtorch };
 
 Attention choose_attention(const BlockForm& form, int64_t width, int64_t positions, const Compute& compute);
@@ -19,8 +18,15 @@ Attention choose_attention(const BlockForm& form, int64_t width, int64_t positio
 /// From queries, keys and values side by side, [batch, position, 3 × width], to the heads' mixed values.
 at::Tensor attend(const at::Tensor& input, const BlockForm& form);
 
-/// activation(input + bias), in the type of `input`.
-at::Tensor add_and_activate(const at::Tensor& input, const at::Tensor& bias, Activation activation);
+/// `ops::rotate` on the first `turned_heads` of `heads` [batch, position, head, head width], in their own type.
+at::Tensor rotate_first(const at::Tensor& heads, int64_t turned_heads, const at::Tensor& turns);
+
+/// activation(input + bias), in the type of `input`. If `gated`, only the first half of each row is activated, and the
+/// result is its product with the second half.
+at::Tensor add_and_activate(const at::Tensor& input, const at::Tensor& bias, Activation activation, bool gated = false);
+
+/// `ops::cross_entropy`, which keeps only the logits and one number a row for the backward pass.
+at::Tensor cross_entropy(const at::Tensor& logits, const at::Tensor& targets);
 
 /// What is to join the residual stream: a product, and its bias. Either may be undefined.
 struct Branch {

@@ -62,11 +62,39 @@ struct NormBackward {
 void norm_forward(Rows rows, const BlockForm& form, const NormForward& data);
 void norm_backward(Rows rows, const BlockForm& form, const NormBackward& data);
 
-/// output = activation(input + bias). `bias` may be null.
-void activation_forward(Rows rows, Activation activation, const void* input, const float* bias, void* output);
-/// `partial_sums` are [groups, width], for the bias.
-void activation_backward(Rows rows, Activation activation, const void* input, const float* bias,
-                         const void* output_gradient, void* input_gradient, float* partial_sums);
+/// output = activation(input + bias), where `bias` may be null. If `gated`, the rows of the input and the bias are
+/// twice as wide as `rows`, and their second half multiplies the activated first half.
+struct Activated {
+  Rows rows;
+  Activation activation;
+  bool gated;
+  const void* input;
+  const float* bias;
+};
+
+void activation_forward(const Activated& call, void* output);
+/// `partial_sums` are [groups, the input's width], for the bias.
+void activation_backward(const Activated& call, const void* output_gradient, void* input_gradient, float* partial_sums);
+
+/// Of an array [sequence, position, head, head width], whose `rows` are single heads.
+struct Rotation {
+  Rows rows;
+  int positions, heads, turned_heads, pairs;
+  bool backwards;
+};
+
+/// `turns` are those of `ops::rotary_turns`.
+void rotate_heads(const Rotation& rotation, const float* turns, const void* input, void* output);
+
+struct Logits {
+  Rows rows;
+  const float* values;
+  const int64_t* targets;
+  float* log_sums;  ///< log Σ exp of each row, which the forward pass writes
+};
+
+void cross_entropy_forward(const Logits& logits, float* losses);
+void cross_entropy_backward(const Logits& logits, const float* loss_gradients, float* gradient);
 
 struct Heads {
   int64_t sequences;

@@ -1,9 +1,10 @@
-#include "train/recorded_pass.hpp"
+#include "train/graphed_passes.hpp"
+
+#include <ATen/ops/empty.h>
 
 #include <algorithm>
 
 #include "abrupt/tasks/evaluate.hpp"
-#include "core/cuda_graph.hpp"
 #include "core/transfer.hpp"
 
 namespace abrupt {
@@ -20,42 +21,41 @@ bool are_alike(const Batch& left, const Batch& right) {
          });
 }
 
-}  // namespace
-
-void RecordedPasses::record(const Model& model, const Batch& example) {
-  const c10::Device device = model.compute().device;
-  Pass& pass = passes_.emplace_back();
-  pass.inputs = example;
+/// A batch like `example` on the device, whose tensors are yet to be filled.
+Batch empty_batch_like(Batch example, c10::Device device) {
   for (const auto member : input_tensors) {
-    if ((example.*member).defined()) pass.inputs.*member = (example.*member).to(device).clone();
+    at::Tensor& tensor = example.*member;
+    if (tensor.defined()) tensor = at::empty(tensor.sizes(), tensor.options().device(device));
   }
-  pass.replay = replayable(device, [&pass, model] {
-    const at::Tensor loss = mean_loss(model.forward(pass.inputs.inputs()), pass.inputs);
-    loss.backward();
-    pass.loss = loss.detach();
-    pass.gradients.clear();
-    for (const Parameter& parameter : model.parameters()) {
-      pass.gradients.push_back(std::exchange(parameter.value.mutable_grad(), {}));
-    }
-  });
+  return example;
 }
 
-std::optional<at::Tensor> RecordedPasses::run(const Model& model, const Batch& batch, double share) {
+}  // namespace
+
+std::optional<at::Tensor> GraphedPasses::run(const Model& model, const Batch& batch, double share) {
+  const Compute& compute = model.compute();
   auto pass = std::ranges::find_if(passes_, [&](const Pass& kept) { return are_alike(kept.inputs, batch); });
   if (pass == passes_.end()) {
     if (passes_.size() == most_shapes) return std::nullopt;
-    record(model, batch);
-    pass = std::prev(passes_.end());
+    pass = passes_.insert(pass, Pass{empty_batch_like(batch, compute.device)});
   }
   for (const auto member : input_tensors) {
-    if ((batch.*member).defined()) (pass->inputs.*member).copy_(send(batch.*member, model.compute().device));
+    if ((batch.*member).defined()) send_into(pass->inputs.*member, batch.*member);
   }
-  pass->replay();
+  pass->graph.run(compute.device, [&] {
+    pass->gradients.clear();
+    const at::Tensor loss = mean_loss(model.forward(pass->inputs.inputs()), pass->inputs, compute.kernels);
+    loss.backward();
+    pass->loss = loss.detach();
+    for (const Parameter& parameter : model.parameters()) {
+      pass->gradients.push_back(std::exchange(parameter.value.mutable_grad(), {}));
+    }
+  });
   for (size_t i = 0; i < pass->gradients.size(); ++i) {
     if (share != 1 && pass->gradients[i].defined()) pass->gradients[i].mul_(share);
     model.parameters()[i].value.mutable_grad() = pass->gradients[i];
   }
-  return pass->loss.mul(share);  // a new tensor, as the next replay overwrites that one
+  return pass->loss.mul(share);  // a new tensor, as the next replay overwrites the graph's
 }
 
 }  // namespace abrupt
