@@ -40,8 +40,8 @@ function(abrupt_configure target)
                             <filesystem> <fstream> ${ARGN})
 endfunction()
 
-file(GLOB sources CONFIGURE_DEPENDS src/*/*.cpp src/ops/cuda/*.cpp experiments/*.cpp)
-list(FILTER sources EXCLUDE REGEX "experiments/main\\.cpp$")
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR} src/*.cpp experiments/*.cpp)
+list(FILTER sources EXCLUDE REGEX "^experiments/main\\.cpp$|^src/ops/cpu/|/simd/")  # ops/cpu/kernels.cmake adds the others
 add_library(abrupt STATIC ${sources})
 add_library(abrupt::abrupt ALIAS abrupt)
 abrupt_configure(abrupt)
@@ -56,9 +56,12 @@ target_link_libraries(abrupt
 target_link_options(abrupt INTERFACE "LINKER:--push-state,--no-as-needed,-lstdc++,--pop-state")
 include(src/ops/cpu/kernels.cmake)
 include(src/ops/cuda/kernels.cmake)
-include(src/causal/shipped.cmake)
 include(src/report/assets.cmake)
 include(cmake/ranks.cmake)
+file(GLOB methods_cmake_files CONFIGURE_DEPENDS src/methods/*/*.cmake)
+foreach(file IN LISTS methods_cmake_files)
+  include(${file})
+endforeach()
 
 add_executable(abrupt_command experiments/main.cpp)
 # With one search path for both trees, CMake adds no empty entry to it, which would stand for the current folder.

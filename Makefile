@@ -9,6 +9,7 @@ DEVICE ?= $(firstword $(patsubst .env/.created-%,%,$(wildcard .env/.created-*)) 
 ifeq ($(DEVICE),cuda)
   TORCH := >=2.10=cuda*_mkl*
   CUDA_PACKAGES := cuda-nvcc cuda-cudart-dev cuda-nvrtc-dev cuda-nvtx-dev libcublas-dev nccl
+  export CUDAHOSTCXX := $(ENV)/bin/x86_64-conda-linux-gnu-g++
   ifeq ($(FOUND_DEVICE),cpu)  # such as a login node, which has no driver to ask
     export CONDA_OVERRIDE_CUDA ?= 13.0
     export TORCH_CUDA_ARCH_LIST ?= 8.0 9.0+PTX

@@ -11,6 +11,7 @@ from pathlib import Path
 
 import lint_assertions
 import lint_javascript
+import lint_layers
 
 ROOT = Path(__file__).resolve().parents[1]
 BUILD = ROOT / "build"
@@ -77,7 +78,8 @@ def main() -> int:
         ["mypy", *tracked("*.py", ":!tests/")],
     ]
     results = [subprocess.run(command, cwd=ROOT).returncode == 0 for command in commands]
-    return 0 if all([*results, lint_assertions.main() == 0, lint_javascript.main() == 0, clang_tidy()]) else 1
+    results += [lint.main() == 0 for lint in (lint_assertions, lint_javascript, lint_layers)]
+    return 0 if all([*results, clang_tidy()]) else 1
 
 
 if __name__ == "__main__":

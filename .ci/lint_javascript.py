@@ -14,7 +14,9 @@ CONFIG = f"--config-path={ROOT / '.ci' / 'biome.json'}"
 
 def joined_files() -> list[Path]:
     """The scripts in the order in which the library joins them."""
-    return [REPORT / "page" / name for name in re.findall(r'"/(\w+\.js)"', (REPORT / "assets.cpp").read_text())]
+    of_methods = sorted(ROOT.glob("src/methods/*/page/*.js"))
+    names = re.findall(r'"/(\w+\.js)"|ABRUPT_METHOD_SCRIPTS', (REPORT / "assets.cpp").read_text())
+    return [file for name in names for file in ([REPORT / "page" / name] if name else of_methods)]
 
 
 def findings(files: list[Path]) -> list[str]:

@@ -3,7 +3,7 @@
 #include <ATen/core/grad_mode.h>
 #include <ATen/ops/randn.h>
 
-#include <abrupt/experiment/registry.hpp>
+#include <abrupt/config/registry.hpp>
 #include <chrono>
 #include <iostream>
 

@@ -1,7 +1,7 @@
 // Solves and times the problems that nuclear_norm.py and the conformance tests compare with CVXPY.
 // Standard input: a JSON list of {"matrix": [[1, null], …], "penalty", "tolerance"}. Standard output: their summaries.
 
-#include "abrupt/solvers/nuclear_norm.hpp"
+#include "abrupt/matrix_completion/nuclear_norm.hpp"
 
 #include <cmath>
 #include <ctime>

@@ -28,11 +28,6 @@ struct Commands {
   int& status;
 };
 
-void add_quantize(const Commands& commands);
-void add_regress(const Commands& commands);
-void add_transport(const Commands& commands);
-void add_causal(const Commands& commands);
-
 constexpr const char* measuring_keys =
     "Change a key under task, or train.eval_size, device, precision, kernels or threads";
 

@@ -14,18 +14,40 @@
 #include "core/suggestion.hpp"
 #include "study/worker.hpp"
 
+namespace abrupt::command {
+
+/// Each is `void add_NAME(const Commands&)`, in the method's driver.
+void add_methods(const Commands& commands) {
+#define ABRUPT_ADD(name)                   \
+  extern void add_##name(const Commands&); \
+  add_##name(commands)
+  ABRUPT_ADD(quantize);
+  ABRUPT_ADD(regress);
+  ABRUPT_ADD(transport);
+  ABRUPT_ADD(causal);
+#undef ABRUPT_ADD
+}
+
+}  // namespace abrupt::command
+
 namespace abrupt {
 namespace {
 
 using namespace command;
 
-/// `name`, or if there is no such file, the config of that name that is installed with the command.
-std::string find_config(const std::string& name) {
-  namespace fs = std::filesystem;
+namespace fs = std::filesystem;
+
+fs::path installed_configs() {
+  std::error_code unknown;
+  return fs::read_symlink("/proc/self/exe", unknown).parent_path().parent_path() / "share/abrupt/configs";
+}
+
+/// `name`, or if there is no such file, the config of that name in `shipped_configs`.
+std::string find_config(const std::string& name, const fs::path& shipped_configs) {
+  constexpr std::string_view folder = "configs/";
   std::error_code unknown;
   if (name.empty() || fs::exists(name, unknown)) return name;
-  const fs::path installed = fs::read_symlink("/proc/self/exe", unknown).parent_path().parent_path() / "share/abrupt";
-  const fs::path shipped = name.starts_with("configs/") ? installed / name : installed / "configs" / name;
+  const fs::path shipped = shipped_configs / name.substr(name.starts_with(folder) ? folder.size() : 0);
   if (!fs::is_regular_file(shipped, unknown)) return name;
   std::cerr << "Using " << shipped.string() << '\n';
   return shipped.string();
@@ -46,7 +68,9 @@ void require_known(const CLI::App& app, std::span<const char* const> words) {
 /// The command line: which subcommand takes which arguments.
 class CommandLine {
  public:
-  explicit CommandLine(const Registry& registry) : context_{registry} {
+  CommandLine(const Registry& registry, const fs::path& shipped_configs)
+      : find_config_([shipped_configs](const std::string& name) { return find_config(name, shipped_configs); }),
+        context_{registry} {
     app_.set_version_flag("--version", ABRUPT_VERSION);
     app_.require_subcommand(1);
     app_.footer("Exit status: 0, 2 for bad input, 1 for a failure, 130 after an interrupt.");
@@ -58,10 +82,7 @@ class CommandLine {
     add_hugging_face();
     add_analysis_tools();
     add_curve_tools();
-    add_quantize(commands_);
-    add_regress(commands_);
-    add_transport(commands_);
-    add_causal(commands_);
+    add_methods(commands_);
   }
 
   int run(int argc, const char* const* argv) {
@@ -76,10 +97,10 @@ class CommandLine {
   }
 
  private:
-  static void add_config(CLI::App& sub, std::string& config) {
+  void add_config(CLI::App& sub, std::string& config) const {
     sub.add_option("CONFIG", config,
                    "A JSON config, such as a run's config.json, or a shipped one such as configs/quick.json")
-        ->transform(find_config)
+        ->transform(find_config_)
         ->required();
   }
 
@@ -110,7 +131,7 @@ class CommandLine {
     auto [sub, sweep] = commands_.add<TrainSweep>("sweep", "Train a grid of configs over seeds, or go on with one",
                                                   "rates.json --out runs/rates --seeds 0-4");
     sub.add_option("FILE", sweep.file, "A config, or a JSON object with base and any of grid, cases and seeds")
-        ->transform(find_config)
+        ->transform(find_config_)
         ->required();
     sub.add_option("--out", sweep.out, "The study folder (default: runs/NAME for NAME.json)")->type_name("STUDY");
     add_overrides(sub, sweep.overrides, "Change a key of the base");
@@ -191,7 +212,7 @@ class CommandLine {
           ->required();
       sub.add_option("--out", load.out, "The run folder")->type_name("RUN")->required();
       sub.add_option("--config", load.config, "A JSON config for all but the model (default: fine-tuning on text)")
-          ->transform(find_config)
+          ->transform(find_config_)
           ->type_name("CONFIG");
       add_overrides(sub, load.overrides);
       sub.add_flag("--new-head", load.new_head, "Draw a random head, to be trained, if the model lacks one");
@@ -225,7 +246,7 @@ class CommandLine {
           ->type_name("all|N,...");
       sub.add_option("--split", analyze.split, "The split to measure on (default: held_out)")->type_name("NAME");
       sub.add_option("--with", analyze.other,
-                     "The run that connectivity and transport compare with (default: this one's own checkpoints)")
+                     "The run to compare with, for analyses such as connectivity (default: this one's own checkpoints)")
           ->type_name("RUN");
       add_overrides(sub, analyze.overrides, measuring_keys);
     }
@@ -281,6 +302,7 @@ class CommandLine {
   }
 
   CLI::App app_{"Make a sudden drop in transformer training happen, find it, and look inside it."};
+  std::function<std::string(std::string)> find_config_;
   Context context_;
   int status_ = success;
   Commands commands_ = {app_, context_, status_};
@@ -302,14 +324,15 @@ int fail(const char* message, Status status) {
 
 }  // namespace
 
-int cli(int argc, const char* const* argv, const Registry& registry) {
+int cli(int argc, const char* const* argv, const Registry& registry, const fs::path& shipped_configs) {
   prepare_process();
   try {
     // A program that passes on its own arguments comes here again when it is started with them.
     std::optional<FreshWorkers> workers;
     if (const std::vector<std::string> arguments(argv, argv + argc); arguments == process_arguments())
       workers.emplace(registry);
-    const int status = CommandLine(registry).run(argc, argv);
+    const int status =
+        CommandLine(registry, shipped_configs.empty() ? installed_configs() : shipped_configs).run(argc, argv);
     return std::cout.flush() ? status : fail("cannot write to standard output", failure);
   } catch (const InputError& error) {
     return fail(error.what(), bad_input);

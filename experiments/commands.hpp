@@ -6,14 +6,11 @@
 #include <string>
 #include <vector>
 
-#include "abrupt/causal/causal.hpp"
-#include "abrupt/experiment/experiment.hpp"
-#include "abrupt/logs/logs.hpp"
-#include "abrupt/solvers/robust_regression.hpp"
-#include "abrupt/solvers/transport.hpp"
-#include "abrupt/train/quantize_run.hpp"
+#include "abrupt/config/experiment.hpp"
+#include "abrupt/curves/logs.hpp"
 
-/// The subcommands. `cli.cpp` and `*_arguments.cpp` fill their arguments; each `run` returns the exit status.
+/// The core's subcommands. `cli.cpp` fills their arguments, and each `run` returns the exit status. A method's driver
+/// declares its own.
 namespace abrupt::command {
 
 enum Status { success = 0, failure = 1, bad_input = 2, interrupted = 130 };
@@ -145,102 +142,6 @@ struct ForecastDrop {
   bool no_look_ahead = false;
 };
 Status run(const ForecastDrop& arguments, const Context& context);
-
-struct Quantize {
-  std::string run;
-  std::string out;
-  QuantizeOptions options;
-};
-Status run(const Quantize& arguments, const Context& context);
-
-struct Regress {
-  std::string file;
-  std::string target;
-  std::vector<std::string> ignored;
-  CsvOptions csv;
-  std::string metric;
-  RegressionOptions options;
-  bool trade_off = false;
-};
-Status run(const Regress& arguments, const Context& context);
-
-struct Transport {
-  std::string source;
-  std::string target;
-  std::string method = "low_rank";
-  std::vector<std::string> ignored;
-  CsvOptions csv;
-  std::string weights;
-  bool pair_by_order = false;
-  std::optional<double> penalty;
-  LowRankOptions options;
-  std::string device = "auto";
-  std::string out;
-  bool force = false;
-};
-Status run(const Transport& arguments, const Context& context);
-
-struct CausalFit {
-  std::string file;
-  std::vector<std::string> ignored;
-  CsvOptions csv;
-  std::string out;
-  std::vector<std::string> order;
-  std::string graph;
-  std::string true_graph;
-  std::string model;
-  Overrides overrides;
-};
-Status run(const CausalFit& arguments, const Context& context);
-
-struct CausalOrder {
-  std::string file;
-  std::vector<std::string> ignored;
-  CsvOptions csv;
-  std::string model;
-};
-Status run(const CausalOrder& arguments, const Context& context);
-
-struct CausalGraph {
-  std::string run;
-  std::optional<int64_t> step;
-  double threshold = 0;
-};
-Status run(const CausalGraph& arguments, const Context& context);
-
-/// What `sample` and `counterfactual` share.
-struct CausalQuery {
-  std::string source;  ///< a run, or with a `graph` a table
-  std::optional<int64_t> step;
-  std::string graph;
-  std::vector<std::string> ignored;
-  CsvOptions csv;
-  std::string model;
-  causal::Method method = causal::Method::fit;
-  std::vector<std::string> held;
-  std::string out;
-  bool force = false;
-};
-
-struct CausalSample : CausalQuery {
-  int64_t count = 0;
-  uint64_t seed = 0;
-};
-Status run(const CausalSample& arguments, const Context& context);
-
-struct CausalCounterfactual : CausalQuery {
-  std::string file;
-};
-Status run(const CausalCounterfactual& arguments, const Context& context);
-
-struct CausalGenerate {
-  causal::GeneratorOptions options;
-  int64_t count = 10'000;
-  uint64_t seed = 0;
-  std::string out;
-  bool force = false;
-};
-Status run(const CausalGenerate& arguments, const Context& context);
 
 struct Bench {
   std::string config;

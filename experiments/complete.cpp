@@ -6,14 +6,14 @@
 #include <iostream>
 #include <limits>
 
+#include "abrupt/matrix_completion/nuclear_norm.hpp"
 #include "abrupt/model/inference.hpp"
 #include "abrupt/run/run.hpp"
-#include "abrupt/solvers/nuclear_norm.hpp"
-#include "analysis/matrices.hpp"
 #include "commands.hpp"
 #include "console.hpp"
 #include "core/names.hpp"
 #include "io/json_files.hpp"
+#include "matrix_completion/analyses/matrices.hpp"
 
 namespace abrupt::command {
 namespace {

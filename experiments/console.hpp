@@ -5,7 +5,7 @@
 #include <string>
 
 #include "abrupt/core/json.hpp"
-#include "abrupt/dynamics/drops.hpp"
+#include "abrupt/curves/drops.hpp"
 #include "abrupt/run/run.hpp"
 #include "commands.hpp"
 

@@ -2,12 +2,12 @@
 #include <cmath>
 #include <iostream>
 
-#include "abrupt/dynamics/statistics.hpp"
+#include "abrupt/curves/statistics.hpp"
 #include "abrupt/run/run.hpp"
 #include "commands.hpp"
+#include "config/parts.hpp"
 #include "console.hpp"
-#include "experiment/parts.hpp"
-#include "logs/overview.hpp"
+#include "curves/logs/overview.hpp"
 #include "run/curves.hpp"
 #include "run/layout.hpp"
 

@@ -1,9 +1,8 @@
 #include <iostream>
 
-#include "abrupt/train/import.hpp"
+#include "abrupt/hugging_face/import.hpp"
 #include "commands.hpp"
 #include "console.hpp"
-#include "run/first_weights.hpp"
 #include "run/measuring.hpp"
 #include "run/summary.hpp"
 
@@ -27,7 +26,7 @@ Status run(const Import& arguments, const Context& context) {
   const Json& row = summary.final_row;
   Json result = {{"run", arguments.out}, {"model", imported.config().at("model").at("type")}};
   if (row.contains("loss")) result["loss"] = row.at("loss");
-  const bool is_series = end_of_imported_series(imported).has_value();
+  const bool is_series = imported.origin() == Origin::series;
   if (is_series) result["checkpoints"] = imported.checkpoints();
   print_result(result, context);
   if (is_series) {

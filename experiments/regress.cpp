@@ -1,11 +1,23 @@
 #include <iostream>
 
-#include "commands.hpp"
+#include "abrupt/solvers/robust_regression.hpp"
+#include "arguments.hpp"
 #include "console.hpp"
 #include "core/names.hpp"
 #include "io/numeric_table.hpp"
 
 namespace abrupt::command {
+
+struct Regress {
+  std::string file;
+  std::string target;
+  std::vector<std::string> ignored;
+  CsvOptions csv;
+  std::string metric;
+  RegressionOptions options;
+  bool trade_off = false;
+};
+
 namespace {
 
 Json fit_to_json(const RobustFit& fit, const std::vector<std::string>& names) {
@@ -65,6 +77,24 @@ Status run(const Regress& arguments, const Context& context) {
     warn("there are too few rows for so many columns: least squares fits any target, so the risks are too low");
   context.json ? print_result(result, context) : print_fit(result);
   return success;
+}
+
+void add_regress(const Commands& commands) {
+  auto [sub, regress] = commands.add<Regress>("regress", "Fit a linear model that withstands an attack on its features",
+                                              "houses.csv --target price --attack linf --radius 0.1");
+  sub.add_option("FILE", regress.file, "A CSV table of numbers with a header")->required();
+  sub.add_option("--target", regress.target, "The column to predict from the others")->type_name("COLUMN")->required();
+  add_choice(sub, "--attack", regress.options.attack, {"l2", "linf", "mahalanobis"}, "The attack's norm (default: l2)");
+  sub.add_option("--radius", regress.options.radius, "The largest perturbation, in the columns' own units")->required();
+  add_choice(sub, "--method", regress.options.method, {"two_stage", "early_stopping", "gd_plus"},
+             "(default: two_stage)");
+  sub.add_option("--metric", regress.metric,
+                 "A CSV with the Mahalanobis norm's matrix (default: the inverse covariance)")
+      ->type_name("FILE");
+  sub.add_flag("--trade-off", regress.trade_off, "Also give fits from the most accurate to the most robust");
+  add_count(sub, "--seed", regress.options.seed, "Of the rows on which descent is stopped");
+  add_ignored(sub, regress.ignored);
+  add_csv_options(sub, regress.csv);
 }
 
 }  // namespace abrupt::command

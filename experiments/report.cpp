@@ -4,7 +4,7 @@
 
 #include "commands.hpp"
 #include "console.hpp"
-#include "logs/sources.hpp"
+#include "curves/logs/sources.hpp"
 #include "run/layout.hpp"
 #include "run/outputs.hpp"
 

@@ -4,9 +4,9 @@
 
 #include "abrupt/report/report.hpp"
 #include "commands.hpp"
+#include "config/parts.hpp"
 #include "console.hpp"
 #include "core/launcher.hpp"
-#include "experiment/parts.hpp"
 #include "follow.hpp"
 #include "report/text_plot.hpp"
 #include "run/curves.hpp"

@@ -2,7 +2,8 @@
 
 #include <algorithm>
 
-#include "commands.hpp"
+#include "abrupt/solvers/transport.hpp"
+#include "arguments.hpp"
 #include "console.hpp"
 #include "core/device.hpp"
 #include "core/names.hpp"
@@ -11,6 +12,22 @@
 #include "run/outputs.hpp"
 
 namespace abrupt::command {
+
+struct Transport {
+  std::string source;
+  std::string target;
+  std::string method = "low_rank";
+  std::vector<std::string> ignored;
+  CsvOptions csv;
+  std::string weights;
+  bool pair_by_order = false;
+  std::optional<double> penalty;
+  LowRankOptions options;
+  std::string device = "auto";
+  std::string out;
+  bool force = false;
+};
+
 namespace {
 
 std::pair<Cloud, Cloud> read_clouds(const Transport& arguments, c10::Device device) {
@@ -72,6 +89,30 @@ Status run(const Transport& arguments, const Context& context) {
   if (!arguments.out.empty()) write_safetensors(arguments.out, plan, "transport");
   print_result(result, context);
   return success;
+}
+
+void add_transport(const Commands& commands) {
+  auto [sub, transport] = commands.add<Transport>("transport", "Compare two clouds of points by optimal transport",
+                                                  "before.csv after.csv --method bottleneck");
+  sub.add_option("SOURCE", transport.source, "A CSV table with a header, and a row for each point")->required();
+  sub.add_option("TARGET", transport.target, "Another")->required();
+  sub.add_option("--method", transport.method, "(default: low_rank)")->check(CLI::IsMember({"low_rank", "bottleneck"}));
+  sub.add_option("--weights", transport.weights, "The column of the points' weights in both (default: equal ones)")
+      ->type_name("COLUMN");
+  sub.add_flag("--pair-by-order", transport.pair_by_order, "Pair the tables' columns by their order, not their names");
+  add_ignored(sub, transport.ignored);
+  add_csv_options(sub, transport.csv);
+  sub.add_option("--out", transport.out, "Write the plan as safetensors")->type_name("FILE");
+  add_force(sub, transport.force);
+  CLI::App& low_rank = *sub.add_option_group("For low_rank");
+  add_count(low_rank, "--rank", transport.options.rank, "The plan's rank (default: 10)");
+  low_rank.add_option("--alpha", transport.options.alpha,
+                      "Below 1 mixes in Gromov-Wasserstein; 0 is that alone (default: 1)");
+  low_rank.add_option("--penalty", transport.penalty, "Let mass be dropped or added, at this cost for a unit of KL");
+  add_count(low_rank, "--steps", transport.options.steps, "At most (default: 2000)");
+  add_count(low_rank, "--restarts", transport.options.restarts, "Keep the best of this many starts (default: 1)");
+  add_count(low_rank, "--seed", transport.options.seed, "Of the starts");
+  low_rank.add_option("--device", transport.device, "auto, cpu, cuda or cuda:N");
 }
 
 }  // namespace abrupt::command

@@ -1,6 +1,6 @@
 include(GoogleTest)
 
-file(GLOB test_sources CONFIGURE_DEPENDS */*_test.cpp)
+file(GLOB_RECURSE test_sources CONFIGURE_DEPENDS *_test.cpp)
 add_executable(abrupt_tests ${test_sources})
 abrupt_configure(abrupt_tests <gtest/gtest.h>)
 target_include_directories(abrupt_tests PRIVATE .)

@@ -26,6 +26,7 @@ struct pybind11::detail::type_caster<abrupt::Json> {
 namespace abrupt::python {
 
 using Path = std::filesystem::path;
+using OptionalTensor = std::optional<at::Tensor>;
 using WithoutGil = py::call_guard<py::gil_scoped_release>;
 
 // These three take the GIL where they need it.
@@ -40,18 +41,10 @@ inline std::optional<Run> optional_run(const std::optional<Path>& folder) {
   return folder ? std::optional(open_run(*folder)) : std::nullopt;
 }
 
+inline at::Tensor or_undefined(const OptionalTensor& tensor) { return tensor.value_or(at::Tensor()); }
+
 /// Between a `Batch` and Python's, which is made from the dict.
 Batch batch_from(py::handle batch);
 py::dict to_dict(const Batch& batch);
-
-void bind_tasks(py::module_& module);
-void bind_training(py::module_& module);
-void bind_runs(py::module_& module);
-void bind_logs(py::module_& module);
-void bind_model(py::module_& module);
-void bind_landscape(py::module_& module);
-void bind_solvers(py::module_& module);
-void bind_causal(py::module_& module);
-void bind_own_loop(py::module_& module);
 
 }  // namespace abrupt::python

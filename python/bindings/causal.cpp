@@ -1,9 +1,9 @@
-#include "abrupt/causal/causal.hpp"
+#include "abrupt/methods/causal/causal.hpp"
 
 #include "follower.hpp"
 #include "io/numeric_table.hpp"
-#include "tasks/causal_generator.hpp"
-#include "tasks/causal_graph.hpp"
+#include "methods/causal/tasks/generator.hpp"
+#include "methods/causal/tasks/graph.hpp"
 
 namespace abrupt::python {
 namespace {

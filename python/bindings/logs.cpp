@@ -1,4 +1,4 @@
-#include "abrupt/logs/logs.hpp"
+#include "abrupt/curves/logs.hpp"
 
 #include "abrupt/report/report.hpp"
 #include "bindings.hpp"

@@ -24,11 +24,11 @@ void translate(std::exception_ptr thrown) {  // NOLINT(performance-unnecessary-v
   }
 }
 
-int run_command(const std::vector<std::string>& arguments) {
+int run_command(const std::vector<std::string>& arguments, const Path& shipped_configs) {
   std::vector<const char*> words = {"abrupt"};
   for (const std::string& argument : arguments) words.push_back(argument.c_str());
   const Fp32Scope exact_products;
-  return cli(static_cast<int>(words.size()), words.data(), registry());
+  return cli(static_cast<int>(words.size()), words.data(), registry(), shipped_configs);
 }
 
 }  // namespace
@@ -38,20 +38,31 @@ void warn(const std::string& message) {
   from_errors("warn")(decoded(message.c_str()));
 }
 
+/// Each is `void bind_NAME(py::module_&)`, in NAME.cpp.
+void bind_files(py::module_& module) {
+#define ABRUPT_BIND(name)                \
+  extern void bind_##name(py::module_&); \
+  bind_##name(module)
+  ABRUPT_BIND(tasks);
+  ABRUPT_BIND(model);
+  ABRUPT_BIND(runs);
+  ABRUPT_BIND(logs);
+  ABRUPT_BIND(training);
+  ABRUPT_BIND(own_loop);
+  ABRUPT_BIND(landscape);
+  ABRUPT_BIND(quantization);
+  ABRUPT_BIND(regression);
+  ABRUPT_BIND(transport);
+  ABRUPT_BIND(causal);
+#undef ABRUPT_BIND
+}
+
 PYBIND11_MODULE(_core, module) {
   py::register_local_exception_translator(translate);
   module.def("cli", run_command, WithoutGil());
   module.def("suspend_matmul_settings", suspend_matmul_settings);
   module.def("restore_matmul_settings", restore_matmul_settings);
-  bind_tasks(module);
-  bind_model(module);
-  bind_runs(module);
-  bind_logs(module);
-  bind_training(module);
-  bind_own_loop(module);
-  bind_landscape(module);
-  bind_solvers(module);
-  bind_causal(module);
+  bind_files(module);
 }
 
 }  // namespace abrupt::python

@@ -2,12 +2,11 @@
 
 #include <fstream>
 
+#include "config/parts.hpp"
 #include "core/names.hpp"
-#include "experiment/parts.hpp"
 #include "run/checkpoint.hpp"
 #include "run/layout.hpp"
 #include "run/metrics_log.hpp"
-#include "run/recorded.hpp"
 #include "run/start.hpp"
 #include "run/summary.hpp"
 
@@ -36,7 +35,8 @@ Recording::Recording(Path folder, Json config, const Json& machine, const Json& 
       write_json(folder_ / run_folder::parameter_names, parameter_names);
       return Record{.machine = machine, .segments = {{0, config_}}};
     });
-  } else if (!run_folder::is_recorded(folder_) || read_json(folder_ / run_folder::parameter_names) != parameter_names) {
+  } else if (Run(folder_).origin() != Origin::recorded ||
+             read_json(folder_ / run_folder::parameter_names) != parameter_names) {
     throw InputError(folder_, " holds a run that was not recorded from a module with these parameters");
   }
   write_summary(Run(folder_), RunStatus::running);

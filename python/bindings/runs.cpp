@@ -1,6 +1,6 @@
+#include "abrupt/hugging_face/import.hpp"
 #include "abrupt/report/report.hpp"
 #include "abrupt/run/evaluate_checkpoint.hpp"
-#include "abrupt/train/import.hpp"
 #include "bindings.hpp"
 #include "core/device.hpp"
 #include "run/checkpoint.hpp"

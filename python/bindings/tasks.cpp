@@ -4,7 +4,7 @@
 
 #include "abrupt/tasks/evaluate.hpp"
 #include "bindings.hpp"
-#include "experiment/parts.hpp"
+#include "config/parts.hpp"
 
 namespace abrupt::python {
 namespace {

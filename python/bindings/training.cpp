@@ -3,13 +3,11 @@
 #include <numeric>
 
 #include "abrupt/analysis/analyze.hpp"
+#include "abrupt/hugging_face/import.hpp"
 #include "abrupt/study/forecast.hpp"
 #include "abrupt/study/fork.hpp"
 #include "abrupt/study/sweep.hpp"
-#include "abrupt/train/import.hpp"
-#include "abrupt/train/quantize_run.hpp"
 #include "follower.hpp"
-#include "solvers/calibration.hpp"
 #include "study/grid.hpp"
 
 namespace abrupt::python {
@@ -52,14 +50,6 @@ void import_run(const Path& source, const Path& out, const std::optional<Path>& 
                 bool new_head, py::handle progress) {
   import_hugging_face(source, out, {config.value_or(""), overrides, registry(), new_head},
                       Follower(progress).monitor());
-}
-
-void quantize_run(const Path& run, const Path& out, std::optional<int64_t> step, const Json& given,
-                  std::optional<int64_t> examples, const Overrides& overrides, py::handle progress) {
-  QuantizeOptions options = {step, {}, examples, overrides};
-  Fields fields(given);
-  solvers::read_quantization(fields, options.quantization);
-  quantize(open_run(run), out, options, Follower(progress).monitor());
 }
 
 Json bench_config(const Json& config, const Overrides& overrides, int64_t steps) {
@@ -111,7 +101,6 @@ void bind_training(py::module_& module) {
   module.def("fork", fork_run, WithoutGil());
   module.def("zoom", zoom_run, WithoutGil());
   module.def("import_hugging_face", import_run, WithoutGil());
-  module.def("quantize", quantize_run, WithoutGil());
   module.def("bench", bench_config, WithoutGil());
   module.def("analyze", analyze_run, WithoutGil());
   module.def("forecast", forecast_run, WithoutGil());

@@ -7,19 +7,18 @@
 
 #include "analysis/built_in.hpp"
 #include "analysis/figures.hpp"
-#include "analysis/recorded.hpp"
 #include "analysis/stored_table.hpp"
+#include "analysis/weights/recorded.hpp"
+#include "config/fingerprint.hpp"
 #include "core/device.hpp"
 #include "core/names.hpp"
 #include "core/suggestion.hpp"
-#include "experiment/fingerprint.hpp"
 #include "io/checksum.hpp"
 #include "io/files.hpp"
 #include "io/json_files.hpp"
 #include "run/layout.hpp"
 #include "run/machine.hpp"
 #include "run/measuring.hpp"
-#include "run/recorded.hpp"
 #include "run/same_data.hpp"
 #include "tasks/splits.hpp"
 
@@ -164,8 +163,8 @@ void work_through(const std::vector<int64_t>& steps, std::vector<Job>& jobs, con
   for (const auto& [step, of_step] : due) {
     std::optional<Model> model;
     try {
-      model = run_folder::is_recorded(subject.run.folder()) ? analysis::recorded_model(subject.run, step)
-                                                            : subject.model_at(step);
+      model = subject.run.origin() == Origin::recorded ? analysis::recorded_model(subject.run, step)
+                                                       : subject.model_at(step);
     } catch (const Error& error) {
       if (steps.size() == 1) throw;
       monitor.on_warning(detail::concat("step ", step, " is passed over: ", error.what()));
@@ -228,7 +227,7 @@ AnalyzeSummary analyze_recorded(const Run& run, const AnalyzeOptions& options, c
 
 AnalyzeSummary analyze(const Run& run, const AnalyzeOptions& options, const Monitor& monitor) {
   const auto follower = with_every_member(monitor);
-  if (run_folder::is_recorded(run.folder())) return analyze_recorded(run, options, follower);
+  if (run.origin() == Origin::recorded) return analyze_recorded(run, options, follower);
   const auto experiment = measuring_experiment(run, options.overrides);
   split_size(make_task(experiment)->info(), options.split);  // which refuses one that the task lacks
   const ComputeScope threads(measuring_threads(experiment));

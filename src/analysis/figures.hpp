@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "abrupt/analysis/figure.hpp"
+#include "abrupt/config/figure.hpp"
 #include "abrupt/core/json.hpp"
 
 /// The figures that analyses declare, kept beside their tables so that any program's `report` can draw them.
@@ -18,8 +18,5 @@ void store_figures(const std::filesystem::path& folder, const std::string& name,
 
 /// What `store_figures` was last given. Refuses a damaged file.
 std::vector<Figure> stored_figures(const std::filesystem::path& folder, const std::string& name);
-
-/// Those that a built-in analysis declares; none for any other name.
-std::vector<Figure> built_in_figures(const std::string& name);
 
 }  // namespace abrupt::analysis

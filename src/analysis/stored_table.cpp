@@ -4,7 +4,7 @@
 #include <set>
 
 #include "abrupt/core/error.hpp"
-#include "experiment/fingerprint.hpp"
+#include "config/fingerprint.hpp"
 #include "io/checksum.hpp"
 #include "io/files.hpp"
 #include "io/json_files.hpp"

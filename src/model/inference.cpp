@@ -6,7 +6,6 @@
 #include <algorithm>
 
 #include "core/names.hpp"
-#include "model/layout.hpp"
 #include "model/slices.hpp"
 
 namespace abrupt {
@@ -25,7 +24,7 @@ void place(const at::Tensor& slice, at::Tensor& whole, int64_t first, int64_t ro
 }  // namespace
 
 int64_t longest_sequence(const Model& model) {
-  return model.is_transformer() ? model.options().positions.value_or(0) : model.dimensions().positions;
+  return model.architecture().sizes().positions.value_or(model.dimensions().positions);
 }
 
 std::vector<std::string> pattern_points(const Model& model) {
@@ -36,10 +35,8 @@ std::vector<std::string> pattern_points(const Model& model) {
 
 int64_t slice_size(const Model& model, int64_t length) {
   int64_t widest = model.dimensions().outputs;
-  if (model.is_transformer()) {
-    const ModelOptions& options = model.options();
-    widest = std::max({widest, options.width, options.mlp_width.value_or(0),
-                       options.block.heads * std::max(length, head_width_of(options))});
+  if (const ModelSizes sizes = model.architecture().sizes(); sizes.width > 0) {
+    widest = std::max({widest, sizes.width, sizes.mlp_width, sizes.heads * std::max(length, sizes.head_width)});
   } else {
     widest = std::max(widest, 256 * model.dimensions().features);  // in case it embeds each feature
   }

@@ -2,14 +2,12 @@
 
 #include <algorithm>
 
-#include "model/quantized.hpp"
-
 namespace abrupt {
 namespace {
 
 bool can_zero_queries(const Model& model, const Interventions& interventions) {
   // In bf16 the tuned path rounds otherwise than the one on which such a run was trained.
-  if (!model.is_transformer() || is_quantized(model) || model.compute().precision != Precision::fp32) return false;
+  if (model.architecture().weight_layout() == nullptr || model.compute().precision != Precision::fp32) return false;
   if (!model.permanent_hooks().empty()) return false;  // they may edit the scores or the pattern after the queries
   const BlockForm& form = model.options().block;
   const auto flattens_heads = [&](const Intervention& one) {

@@ -4,21 +4,19 @@
 
 #include "abrupt/model/inference.hpp"
 #include "core/transfer.hpp"
-#include "model/layout.hpp"
-#include "model/transformer.hpp"
 
 namespace abrupt {
 
 LayerCache::LayerCache(const Model& model, const Inputs& inputs) {
   constexpr int64_t most_floats = 1 << 28;
+  const std::vector<std::string> entry_points = model.architecture().entry_points();
   // A permanent hook on a cached state would act on it twice.
-  if (!model.is_transformer() || !model.permanent_hooks().empty()) return;
-  const int64_t layers = model.options().layers;
-  const int64_t room = most_floats / (inputs.size() * inputs.length() * model.options().width);
+  if (entry_points.empty() || !model.permanent_hooks().empty()) return;
+  const int64_t layers = std::ssize(entry_points), width = std::max<int64_t>(model.architecture().sizes().width, 1);
+  const int64_t room = most_floats / (inputs.size() * inputs.length() * width);
   const int64_t spacing = (layers + room) / (room + 1);
   std::vector<std::string> points;
-  for (int64_t layer = spacing; layer < layers; layer += spacing)
-    points.push_back(block_prefix(layer) + "hook_resid_pre");
+  for (int64_t layer = spacing; layer < layers; layer += spacing) points.push_back(entry_points[layer]);
   if (points.empty()) return;
   const Activations states = record(model, inputs, points);
   for (int64_t index = 1; index <= std::ssize(points); ++index) {
@@ -32,9 +30,8 @@ at::Tensor CachedState::predict(const Model& model, const Inputs& slice, int64_t
   const Inputs sent = slice.map([&](const at::Tensor& tensor) { return send(tensor, model.compute().device); });
   Weights weights = model.weights();
   for (const auto& [name, buffer] : model.architecture().buffers()) weights[name] = buffer.to(model.compute().device);
-  return static_cast<const TransformerArchitecture&>(model.architecture())
-      .forward_from(layer, states.narrow(0, first, slice.size()), weights, sent.attention_mask,
-                    ActiveHooks(model, hooks, sent), model.compute());
+  return model.architecture().forward_from(layer, states.narrow(0, first, slice.size()), weights, sent.attention_mask,
+                                           ActiveHooks(model, hooks, sent), model.compute());
 }
 
 }  // namespace abrupt

@@ -15,7 +15,7 @@ struct CachedState {
   at::Tensor predict(const Model& model, const Inputs& slice, int64_t first, const Hooks& hooks) const;
 };
 
-/// The states of a built-in transformer's blocks, or of evenly spaced ones where all would pass 1 GB.
+/// The states at a model's entry points, or at evenly spaced ones where all would pass 1 GB.
 class LayerCache {
  public:
   LayerCache(const Model& model, const Inputs& inputs);

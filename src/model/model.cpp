@@ -11,15 +11,9 @@
 #include "core/suggestion.hpp"
 #include "core/transfer.hpp"
 #include "model/slices.hpp"
-#include "model/transformer.hpp"
 
 namespace abrupt {
 namespace {
-
-const TransformerArchitecture& as_transformer(const Model& model) {
-  if (!model.is_transformer()) throw InputError("this needs the built-in transformer, but the model is another kind");
-  return static_cast<const TransformerArchitecture&>(model.architecture());
-}
 
 std::string shape_of(const at::Tensor& tensor) {
   return tensor.defined() ? detail::concat(tensor.scalar_type(), tensor.sizes()) : "none";
@@ -89,9 +83,11 @@ bool ActiveHooks::any(const std::function<bool(const std::string&)>& test) const
   return std::ranges::any_of(by_point_, [&](const auto& entry) { return test(entry.first); });
 }
 
-Model::Model(ModelOptions options, Dimensions dimensions, Compute compute) {
-  auto transformer = std::make_shared<TransformerArchitecture>(std::move(options), dimensions);
-  *this = of(std::move(transformer), std::move(dimensions), compute);
+// NOLINTNEXTLINE(performance-unnecessary-value-param): an override moves the state on
+at::Tensor Architecture::forward_from(int64_t entry_point, at::Tensor /*state*/, const Weights& /*weights*/,
+                                      const at::Tensor& /*attention_mask*/, const ActiveHooks& /*hook*/,
+                                      const Compute& /*compute*/) const {
+  throw Error("the model has entry_points, but no forward_from to go on from entry point ", entry_point);
 }
 
 Model Model::of(std::shared_ptr<const Architecture> architecture, Dimensions dimensions, Compute compute) {
@@ -189,15 +185,10 @@ Model Model::with_permanent_hooks(Hooks hooks) const {
   return hooked;
 }
 
-bool Model::is_transformer() const {
-  return dynamic_cast<const TransformerArchitecture*>(architecture_.get()) != nullptr;
-}
-
-const ModelOptions& Model::options() const { return as_transformer(*this).options(); }
-
-at::Tensor Model::token_embeddings() const {
-  if (dimensions_.vocabulary == 0) throw InputError("the model reads no tokens, so it has no embeddings of them");
-  return as_transformer(*this).token_table(tensors_);
+const ModelOptions& Model::options() const {
+  const ModelOptions* layout = architecture_->weight_layout();
+  if (layout == nullptr) throw InputError("this needs the weights of the built-in transformer, in full precision");
+  return *layout;
 }
 
 }  // namespace abrupt

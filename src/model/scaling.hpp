@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "abrupt/core/fields.hpp"
-#include "model/layout.hpp"
+#include "model/transformer/layout.hpp"
 
 namespace abrupt {
 

@@ -6,7 +6,6 @@
 
 #include "ops/adam.hpp"
 #include "ops/block.hpp"
-#include "ops/causal_attention.hpp"
 #include "ops/embedding.hpp"
 #include "ops/whitening_options.hpp"
 
@@ -71,7 +70,6 @@ struct BackEnd {
   Implementation<BalanceCall> balance{};
   Implementation<WhitenCall> whiten{};
   Implementation<AdamCall, void> adam{};
-  Implementation<FipBlockCall> fip_block{};
 };
 
 /// Whether a call may go to code that autograd cannot see into.

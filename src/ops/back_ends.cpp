@@ -21,7 +21,6 @@ std::vector<BackEnd> list_back_ends() {
   ABRUPT_ADD(cpu_embedding);
   ABRUPT_ADD(cpu_readout);
   ABRUPT_ADD(cpu_update);
-  ABRUPT_ADD(cpu_fip_block);
   ABRUPT_ADD(reference);  // which supports everything
 #undef ABRUPT_ADD
   return all;
@@ -63,8 +62,6 @@ at::Tensor block(const BlockCall& call) {
 }
 
 at::Tensor embed(const EmbedCall& call) { return dispatch(&BackEnd::embed, call); }
-
-at::Tensor fip_block(const FipBlockCall& call) { return dispatch(&BackEnd::fip_block, call); }
 
 at::Tensor read_out(const at::Tensor& states, const Affine& weights, const Compute& compute) {
   // A real-valued answer rounded to bf16 would keep under three digits.

@@ -35,8 +35,7 @@ BackEnd reference_back_end() {
           .transposed = {always, turned},
           .balance = {always, balanced},
           .whiten = {always, whitened},
-          .adam = {always, plain_adam},
-          .fip_block = {always, plain_fip_block}};
+          .adam = {always, plain_adam}};
 }
 
 }  // namespace abrupt::ops

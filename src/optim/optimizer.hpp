@@ -34,6 +34,8 @@ class Optimizer {
 
   /// The type of a rule that needs all its gradients at once, if there is one.
   std::optional<std::string> inseparable_rule() const;
+  /// Of the rule for the blocks' matrices.
+  bool trades_time_for_memory() const { return groups_.front().rule->trades_time_for_memory(); }
 
   /// The rules' own tensors, not copies, named PARAMETER.KEY.
   NamedTensors state() const;

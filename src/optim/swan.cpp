@@ -29,6 +29,8 @@ class Swan : public MatrixRule {
   explicit Swan(Fields& fields)
       : MatrixRule(fields), options_(read_normalization(fields)), whitening_(fields, WhiteningMethod::newton_schulz) {}
 
+  bool trades_time_for_memory() const override { return options_.whiten; }
+
  private:
   at::Tensor directions(const at::Tensor& gradients, const StepInfo& info) const override {
     SwanOptions options = options_;

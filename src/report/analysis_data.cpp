@@ -9,24 +9,14 @@
 #include <map>
 #include <set>
 #include <string>
-#include <string_view>
 #include <vector>
 
 #include "analysis/figures.hpp"
 #include "io/json_files.hpp"
+#include "run/built_in_parts.hpp"
 
 namespace abrupt {
 namespace {
-
-/// The built-in analyses that have a section in `page/analyses.js`.
-constexpr std::array<std::string_view, 21> built_in_sections = {
-    "signatures",   "curvature",      "learning_coefficient",
-    "trajectories", "gradient_noise", "connectivity",
-    "logit_lens",   "attribution",    "copying",
-    "ablation",     "attention",      "patching",
-    "transplant",   "probes",         "embeddings",
-    "baseline",     "generalization", "geometry",
-    "quantization", "transport",      "graph"};
 
 constexpr size_t all_tables_bytes = 13'000'000;  // with plotly.js and the curves, under 20 MB
 constexpr size_t plain_table_bytes = 200'000;
@@ -97,14 +87,15 @@ void read_figures(const std::filesystem::path& folder, ShownTable& shown) {
   } catch (const InputError& error) {
     shown.problem = error.what();
   }
-  if (figures.empty()) figures = analysis::built_in_figures(shown.name);
+  const auto built_in = built_in_parts().analyses.find(shown.name);
+  if (figures.empty() && built_in != built_in_parts().analyses.end()) figures = built_in->second.figures;
   for (const Figure& figure : figures) shown.figures.push_back(analysis::to_json(figure));
 }
 
 ShownTable read_analysis(const std::filesystem::path& file) {
   ShownTable analysis{file.stem().string()};
   read_figures(file.parent_path(), analysis);
-  const bool is_built_in = std::ranges::find(built_in_sections, analysis.name) != built_in_sections.end();
+  const bool is_built_in = built_in_parts().analyses.contains(analysis.name);
   const auto shrink = is_built_in ? shrink_built_in_row : shrink_own_row;
   size_t plain_bytes = 0;
   for_each_row(file, TornLine::ignore, [&](Json& row) {

@@ -20,8 +20,8 @@ ABRUPT_EMBED(abrupt_report_script,                           //
              ABRUPT_FILE(ABRUPT_PAGE "/heads.js")            //
              ABRUPT_FILE(ABRUPT_PAGE "/states.js")           //
              ABRUPT_FILE(ABRUPT_PAGE "/completion.js")       //
-             ABRUPT_FILE(ABRUPT_PAGE "/graph.js")            //
-             ABRUPT_FILE(ABRUPT_PAGE "/analyses.js")         //
+             ABRUPT_METHOD_SCRIPTS                           //
+                 ABRUPT_FILE(ABRUPT_PAGE "/analyses.js")     //
              ABRUPT_FILE(ABRUPT_PAGE "/study_figures.js")    //
              ABRUPT_FILE(ABRUPT_PAGE "/study.js")            //
              ABRUPT_FILE(ABRUPT_PAGE "/main.js"));

@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "abrupt/core/json.hpp"
-#include "logs/overview.hpp"
+#include "curves/logs/overview.hpp"
 
 namespace abrupt {
 

@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "abrupt/dynamics/drops.hpp"
+#include "abrupt/curves/drops.hpp"
 #include "abrupt/tasks/task.hpp"
 
 namespace abrupt {

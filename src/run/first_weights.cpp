@@ -1,15 +1,14 @@
 #include "run/first_weights.hpp"
 
+#include "config/parts.hpp"
 #include "core/names.hpp"
-#include "experiment/parts.hpp"
 #include "io/checksum.hpp"
 #include "io/files.hpp"
-#include "model/hugging_face_folder.hpp"
+#include "run/built_in_parts.hpp"
 #include "run/checkpoint.hpp"
 #include "run/layout.hpp"
+#include "run/origin.hpp"
 #include "run/record.hpp"
-#include "run/recorded.hpp"
-#include "solvers/calibration.hpp"
 
 namespace abrupt {
 namespace {
@@ -30,7 +29,8 @@ FirstWeights::FirstWeights(const Experiment& experiment, const Warn& warn) : rec
   const std::vector<std::string> selectors = start.components.value_or(experiment.train.freeze);
   naming("train.start_from", [&] {
     const Run donor(start.run, {}, warn);
-    if (quantization_of(donor)) throw InputError(donor.folder(), " is quantized, so it has no weights to train on");
+    if (donor.origin() == Origin::quantized)
+      throw InputError(donor.folder(), " is quantized, so it has no weights to train on");
     const int64_t step = start.step ? *start.step : donor.last_checkpoint();
     run_folder::require_checkpoint(donor.folder(), donor.checkpoints(), step);
     const Checkpoint checkpoint(donor.folder(), step);
@@ -53,13 +53,14 @@ FirstWeights::FirstWeights(const Experiment& experiment, const Warn& warn) : rec
   }
 }
 
-FirstWeights::FirstWeights(const Experiment& experiment, std::shared_ptr<const HuggingFaceFolder> imported)
+FirstWeights::FirstWeights(const Experiment& experiment, std::shared_ptr<const ImportedWeights> imported)
     : record_(seed_record(experiment)), imported_(std::move(imported)) {
   record_["imported"]["folder"] = canonical(imported_->path()).string();
 }
 
-FirstWeights::FirstWeights(const Run& run)
-    : record_(read_record(run.folder()).first_weights), imported_(imported_folder(run)) {
+FirstWeights::FirstWeights(const Run& run) : record_(read_record(run.folder()).first_weights) {
+  require_task_and_model(run);
+  if (const auto copy = imported_copy(run)) imported_ = built_in_parts().open_imported(*copy);
   if (!record_.contains("taken")) return;
   const SafetensorsFile& file = donor_.emplace(run.folder() / run_folder::taken_weights);
   verify(file.path(), record_["taken"].at("crc32c"));
@@ -72,10 +73,8 @@ void FirstWeights::fill(Model& model) const {
   model.initialize(seed);
   if (!donor_) return;
   for (const std::string& name : taken_) {
-    const at::Tensor value = model.parameter(name).value.detach();
-    donor_->read_into(name, value);
-    if (!model.is_transformer() || name != "embed.weight") continue;
-    if (const auto& token = model.options().zero_token) value[*token].zero_();
+    donor_->read_into(name, model.parameter(name).value.detach());
+    model.architecture().constrain(model.parameter(name));
   }
 }
 
@@ -107,36 +106,12 @@ Json FirstWeights::store(const std::filesystem::path& folder) const {
   return record;
 }
 
-std::shared_ptr<const HuggingFaceFolder> imported_folder(const Run& run) {
-  run_folder::refuse_recorded(run.folder());
-  const Json imported = read_record(run.folder()).first_weights.value("imported", Json());
-  if (imported.is_null()) return nullptr;
+std::optional<std::filesystem::path> imported_copy(const Run& run) {
+  if (run.origin() != Origin::imported && run.origin() != Origin::series) return std::nullopt;
+  const Json imported = read_record(run.folder()).first_weights.at("imported");
   const std::filesystem::path copy = run.folder() / run_folder::imported;
   for (const auto& [file, checksum] : imported.at("crc32c").items()) verify(copy / file, checksum);
-  return std::make_shared<const HuggingFaceFolder>(copy);
-}
-
-std::optional<int64_t> end_of_imported_series(const Run& run) {
-  const Json step = read_record(run.folder()).first_weights.value("/imported/last_step"_json_pointer, Json());
-  return step.is_null() ? std::nullopt : std::optional(step.get<int64_t>());
-}
-
-std::optional<QuantizationOptions> quantization_of(const Run& run) {
-  const Json stored = read_record(run.folder()).first_weights.value("/quantized/options"_json_pointer, Json());
-  if (stored.is_null()) return std::nullopt;
-  QuantizationOptions options;
-  Fields fields(stored, "first_weights.quantized.options");
-  solvers::read_quantization(fields, options);
-  return options;
-}
-
-void require_trained_here(const Run& run) {
-  run_folder::refuse_recorded(run.folder());
-  if (quantization_of(run)) throw InputError(run.folder(), " is quantized, so it can be measured but not trained");
-  if (!end_of_imported_series(run)) return;
-  throw InputError(run.folder(),
-                   " holds checkpoints that were trained elsewhere, with batches and an optimizer that it does not "
-                   "have; to train on from one, import that folder alone");
+  return copy;
 }
 
 void check_start_from(const Experiment& experiment, const std::vector<std::filesystem::path>& earlier_runs) {

@@ -3,12 +3,20 @@
 #include <memory>
 
 #include "abrupt/run/run.hpp"
-#include "abrupt/solvers/quantization.hpp"
 #include "io/safetensors.hpp"
 
 namespace abrupt {
 
-class HuggingFaceFolder;
+/// A folder in another program's format that a run takes its first weights from, and keeps a copy of.
+class ImportedWeights {
+ public:
+  virtual ~ImportedWeights() = default;
+  virtual const std::filesystem::path& path() const = 0;
+  /// The names of the files that matter.
+  virtual std::vector<std::string> files() const = 0;
+  /// Gives a model its weights. Those that the folder lacks are drawn.
+  virtual void fill(Model& model, uint64_t seed) const = 0;
+};
 
 /// Where a run's weights at step 0 come from: they are drawn, but for those taken from another run or imported.
 /// It holds open files, and no weights.
@@ -17,7 +25,7 @@ class FirstWeights {
   /// Of a new run. Opens the checkpoint that `train.start_from` names, and refuses one that is missing or does not fit.
   FirstWeights(const Experiment& experiment, const Warn& warn);
   /// Of a new run, from a folder that has been checked against its model.
-  FirstWeights(const Experiment& experiment, std::shared_ptr<const HuggingFaceFolder> imported);
+  FirstWeights(const Experiment& experiment, std::shared_ptr<const ImportedWeights> imported);
   /// Of a stored run, from its own folder alone.
   explicit FirstWeights(const Run& run);
 
@@ -36,21 +44,12 @@ class FirstWeights {
   Json record_;
   std::optional<SafetensorsFile> donor_;
   std::vector<std::string> taken_;  // of the donor's tensors
-  std::shared_ptr<const HuggingFaceFolder> imported_;
+  std::shared_ptr<const ImportedWeights> imported_;
   NamedTensors replacement_;
 };
 
-/// A run's copy of the Hugging Face folder that it began from; null if there was none. Refuses one that was altered.
-std::shared_ptr<const HuggingFaceFolder> imported_folder(const Run& run);
-
-/// The step at which the run's copy of a Hugging Face folder was saved, if the run is a series of such folders.
-std::optional<int64_t> end_of_imported_series(const Run& run);
-
-/// How the run's one checkpoint was quantized, if it was.
-std::optional<QuantizationOptions> quantization_of(const Run& run);
-
-/// Refuses such a series, a recorded run and a quantized one, which nothing can replay.
-void require_trained_here(const Run& run);
+/// A run's copy of the folder that it began from, if there was one. Refuses a copy that was altered.
+std::optional<std::filesystem::path> imported_copy(const Run& run);
 
 /// Refuses what `train` would refuse of `train.start_from`, and writes nothing. Also refuses weights that have
 /// changed since any of the `earlier_runs` of the experiment took them.

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "experiment/fingerprint.hpp"
+#include "config/fingerprint.hpp"
 
 namespace abrupt {
 

@@ -18,7 +18,9 @@ constexpr const char* checkpoints = "checkpoints";
 constexpr const char* tensorboard = "tensorboard";
 constexpr const char* taken_weights = "start_from.safetensors";
 constexpr const char* imported = "imported";
-constexpr const char* table = "table.safetensors";
+constexpr const char* table = "table.safetensors";  ///< a copy of the task's data
+/// Only in a recorded run: which tensors of its checkpoints are parameters.
+constexpr const char* parameter_names = "parameters.json";
 
 constexpr int step_digits = 9;
 /// A step as it stands in a file's name, so that names sort as steps do.

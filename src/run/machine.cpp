@@ -2,9 +2,9 @@
 
 #include <torch/version.h>
 
+#include "config/parts.hpp"
 #include "core/device.hpp"
 #include "core/ranks.hpp"
-#include "experiment/parts.hpp"
 #include "ops/cuda/block.hpp"
 #include "ops/cuda/tensors.hpp"
 

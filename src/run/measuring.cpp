@@ -4,9 +4,9 @@
 #include <array>
 
 #include "abrupt/run/subject.hpp"
+#include "config/parts.hpp"
 #include "core/device.hpp"
-#include "experiment/parts.hpp"
-#include "model/growth.hpp"
+#include "model/transformer/growth.hpp"
 #include "run/machine.hpp"
 #include "run/record.hpp"
 
@@ -43,7 +43,7 @@ Model under_training_interventions(const Run& run, const Model& model, const Int
 }
 
 Model at_final_depth(const Run& run, Model model) {
-  if (!model.is_transformer()) return model;
+  if (model.architecture().weight_layout() == nullptr) return model;
   for (const StoredSegment& segment : read_record(run.folder()).segments) {
     const int64_t layers = segment.config.at("model").at("layers");
     if (layers > model.options().layers) model = deepened(model, layers);
@@ -72,8 +72,6 @@ Batch Subject::data(std::optional<int64_t> size) const {
   return evaluation_data(changed, split);
 }
 
-bool has_data(const Experiment& experiment) {
-  return experiment.task.at("type") != "text" || !experiment.task.value("path", Json()).is_null();
-}
+bool has_data(const Experiment& experiment) { return make_task(experiment)->names_its_data(); }
 
 }  // namespace abrupt

@@ -2,22 +2,20 @@
 
 #include <algorithm>
 
+#include "config/parts.hpp"
 #include "core/names.hpp"
-#include "experiment/parts.hpp"
 #include "io/json_files.hpp"
-#include "model/quantized.hpp"
+#include "run/built_in_parts.hpp"
 #include "run/checkpoint.hpp"
 #include "run/curves.hpp"
-#include "run/first_weights.hpp"
 #include "run/floors.hpp"
 #include "run/layout.hpp"
 #include "run/machine.hpp"
 #include "run/measuring.hpp"
 #include "run/metrics_log.hpp"
-#include "run/recorded.hpp"
+#include "run/origin.hpp"
 #include "run/same_data.hpp"
 #include "run/summary.hpp"
-#include "tasks/causal_table.hpp"
 
 namespace abrupt {
 namespace {
@@ -45,11 +43,9 @@ Model load_weights(const Run& run, int64_t step, const Experiment& experiment, c
   const Checkpoint checkpoint(run.folder(), step);
   checkpoint.verify(Checkpoint::Part::weights);
   if (const auto foreign = checkpoint.foreign_to(read_record(run.folder())); foreign && warn) warn(*foreign);
-  if (const std::optional<QuantizationOptions> quantization = quantization_of(run)) {
-    const SafetensorsFile file = checkpoint.open_weights();
-    return unpacked_model(experiment.model, make_task(experiment)->info().dimensions, compute, *quantization,
-                          [&](const std::string& name) { return file.read(name); });
-  }
+  const auto& loaders = built_in_parts().model_loaders;
+  if (loaders.contains(run.origin()))
+    return loaders.at(run.origin())(run, checkpoint.open_weights(), experiment, compute);
   Model model = make_model(experiment, compute);
   checkpoint.open_weights().read_into(model.weights());
   return model;
@@ -59,7 +55,7 @@ Model load_weights(const Run& run, int64_t step, const Experiment& experiment, c
 Model load_model(const Run& run, int64_t step, Experiment experiment, const Compute& compute, const Warn& warn) {
   require_same_positions(run);
   const Json then = read_record(run.folder()).config_to(step);
-  if (experiment.own_model.is_null()) experiment.model.layers = then.at("model").at("layers");
+  take_depth_from(then, experiment);
   return under_training_interventions(run, load_weights(run, step, experiment, compute, warn),
                                       parse_interventions(then.at("train").value("interventions", Json::array())));
 }
@@ -72,15 +68,17 @@ Run::Run(std::filesystem::path folder, Registry registry, Warn warn)
   for (const char* file : {run_folder::config, run_folder::record}) {
     if (!exists(folder_ / file)) throw InputError(folder_, " is not a run folder: it has no ", file);
   }
-  const Json version = read_checked(folder_ / run_folder::record, {{"format_version", 0}})["format_version"];
-  if (version != run_folder::format_version) {
+  const Json stored = read_checked(folder_ / run_folder::record, {{"format_version", 0}});
+  if (const Json& version = stored["format_version"]; version != run_folder::format_version) {
     throw InputError(folder_ / run_folder::record, " has format_version ", version, ", but this release reads only ",
                      run_folder::format_version);
   }
+  origin_ = origin_of(folder_, stored);
   // A run that holds its own table finds it wherever the folder has been moved.
-  if (const auto table = absolute(folder_ / run_folder::table); exists(table))
-    registry_.tasks[causal::table_type] =
-        causal::table_reader([table] { return SafetensorsFile(table).read(causal::stored_values); });
+  if (const auto table = absolute(folder_ / run_folder::table); exists(table)) {
+    for (const auto& [type, with_table] : built_in_parts().tasks_with_own_table)
+      registry_.tasks[type] = with_table(table);
+  }
 }
 
 std::string Run::name() const { return canonical(folder_).filename(); }
@@ -142,7 +140,7 @@ int64_t Run::checkpoint_after(int64_t step) const {
 }
 
 Experiment Run::experiment() const {
-  run_folder::refuse_recorded(folder_);
+  require_task_and_model(*this);
   const Json given = read_json(folder_ / run_folder::config);
   const std::vector<StoredSegment> segments = read_record(folder_).segments;
   Experiment experiment = naming(folder_ / run_folder::config, [&] { return parse_stored(given, registry_); });

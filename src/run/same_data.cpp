@@ -1,6 +1,6 @@
 #include "run/same_data.hpp"
 
-#include "experiment/fingerprint.hpp"
+#include "config/fingerprint.hpp"
 
 namespace abrupt {
 

@@ -7,7 +7,6 @@
 #include "io/files.hpp"
 #include "io/json_files.hpp"
 #include "run/layout.hpp"
-#include "run/recorded.hpp"
 
 namespace abrupt {
 namespace fs = std::filesystem;

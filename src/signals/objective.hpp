@@ -2,7 +2,7 @@
 
 #include <memory>
 
-#include "abrupt/experiment/experiment.hpp"
+#include "abrupt/config/experiment.hpp"
 #include "solvers/lanczos.hpp"
 
 namespace abrupt::signals {

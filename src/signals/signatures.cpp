@@ -10,7 +10,6 @@
 #include "abrupt/model/inference.hpp"
 #include "model/attention_mask.hpp"
 #include "model/slices.hpp"
-#include "ops/block.hpp"
 #include "tasks/batches.hpp"
 #include "tasks/what_to_look_for.hpp"
 
@@ -97,11 +96,7 @@ void add_repetition(Samples& samples, const Model& model, const Batch& batch) {
 /// The last hidden states, after the final norm if there is one.
 at::Tensor last_states(const Model& model, const Batch& batch) {
   const at::Tensor states = record(model, batch.inputs(), {model.architecture().state_points().back()}).begin()->second;
-  if (!model.is_transformer() || model.options().block.norm_place == NormPlace::post) return states.cpu();
-  Weights weights = model.weights();
-  return ops::normalize(states, {weights["final_norm.weight"], weights["final_norm.bias"]}, model.options().block)
-      .detach()
-      .cpu();
+  return model.architecture().normalize_last_state(states, model.weights()).detach().cpu();
 }
 
 void add_collapse(Samples& samples, const Model& model, const Batch& batch) {

@@ -5,9 +5,9 @@
 #include <thread>
 
 #include "abrupt/study/fork.hpp"
+#include "config/fingerprint.hpp"
+#include "config/parts.hpp"
 #include "core/device.hpp"
-#include "experiment/fingerprint.hpp"
-#include "experiment/parts.hpp"
 #include "run/first_weights.hpp"
 #include "run/layout.hpp"
 #include "run/machine.hpp"
@@ -205,12 +205,12 @@ Json train_together(const Json& requests, const Registry& registry, const Monito
 Json check_request(const Grid& grid, const Cell& cell, const fs::path& study) {
   Json request = {
       {"case", cell.case_name}, {"values", cell.values}, {"seeds", cell.seeds}, {"study", path_to_json(study)}};
-  if (const auto& origin = grid.origin()) {
-    Overrides overrides = origin->overrides;
+  if (const auto& fork_point = grid.fork_point()) {
+    Overrides overrides = fork_point->overrides;
     std::ranges::copy(grid.changes(cell), std::back_inserter(overrides));
-    const Json& config = origin->config;
-    request.update({{"parent", path_to_json(origin->parent)},
-                    {"step", origin->step},
+    const Json& config = fork_point->config;
+    request.update({{"parent", path_to_json(fork_point->parent)},
+                    {"step", fork_point->step},
                     {"overrides", overrides},
                     {"data_seed", config.at(config.at("data_seed").is_null() ? "seed" : "data_seed")}});
     return request;

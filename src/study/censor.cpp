@@ -1,6 +1,6 @@
 #include "study/censor.hpp"
 
-#include "experiment/parts.hpp"
+#include "config/parts.hpp"
 #include "io/json_files.hpp"
 #include "run/curves.hpp"
 #include "study/learning.hpp"

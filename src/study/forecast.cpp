@@ -2,12 +2,11 @@
 
 #include <utility>
 
+#include "config/parts.hpp"
 #include "core/names.hpp"
-#include "dynamics/forecast.hpp"
-#include "experiment/parts.hpp"
+#include "curves/forecast.hpp"
 #include "run/curves.hpp"
 #include "run/machine.hpp"
-#include "run/recorded.hpp"
 #include "study/precedents.hpp"
 #include "study/replayed_signals.hpp"
 #include "study/rows.hpp"
@@ -104,7 +103,7 @@ Forecast seen_forecast(const Drop& drop, int64_t step, int64_t horizon) {
 }  // namespace
 
 Forecast forecast(const Run& run, const ForecastOptions& options, const Warn& warn) {
-  if (run_folder::is_recorded(run.folder()))
+  if (run.origin() == Origin::recorded)
     throw InputError(run.folder(), " is a recorded run, which has no config to find its like by");
   const int64_t step = options.step ? *options.step : run.last_checkpoint();
   const Experiment experiment = run.experiment();

@@ -1,8 +1,8 @@
 #include "abrupt/study/fork.hpp"
 
-#include "experiment/parts.hpp"
+#include "config/parts.hpp"
 #include "io/files.hpp"
-#include "model/growth.hpp"
+#include "model/transformer/growth.hpp"
 #include "run/first_weights.hpp"
 #include "run/layout.hpp"
 #include "run/machine.hpp"

@@ -1,12 +1,13 @@
 #include "study/fork_plan.hpp"
 
+#include "config/parts.hpp"
 #include "core/device.hpp"
-#include "experiment/parts.hpp"
-#include "model/growth.hpp"
-#include "model/layout.hpp"
+#include "model/transformer/growth.hpp"
+#include "model/transformer/layout.hpp"
 #include "run/first_weights.hpp"
 #include "run/layout.hpp"
 #include "run/machine.hpp"
+#include "run/origin.hpp"
 #include "run/same_data.hpp"
 #include "train/memory.hpp"
 
@@ -52,7 +53,7 @@ void require_can_grow(const Experiment& before, const Experiment& after, const O
 
 /// The depth may differ.
 void require_same_model(const Experiment& before, Experiment after) {
-  if (after.own_model.is_null()) after.model.layers = before.model.layers;
+  after.model.layers = before.model.layers;
   if (const std::string misfit = task_misfit(before, after); !misfit.empty())
     throw InputError("a fork cannot take that task: it ", misfit);
   const Dimensions trained = make_task(before)->info().dimensions, asked = make_task(after)->info().dimensions;
@@ -85,8 +86,7 @@ Experiment changed(Experiment before, const Overrides& overrides) {
 
   if (after.seed != before.seed) after.init_seed = before.init_seed.value_or(before.seed);
   const int64_t positions = before.model.positions.value_or(make_task(before)->info().dimensions.positions);
-  if (make_task(after)->info().dimensions.positions != positions && after.own_model.is_null())
-    after.model.positions = positions;
+  if (make_task(after)->info().dimensions.positions != positions) after.model.positions = positions;
   TrainOptions& train = after.train;
   if (train.steps != before.train.steps && !sets(overrides, "train.schedule") && !sets(overrides, "train=")) {
     const int64_t end = before.train.schedule.steps.value_or(before.train.steps);

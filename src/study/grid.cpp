@@ -6,6 +6,7 @@
 #include "io/json_files.hpp"
 #include "run/first_weights.hpp"
 #include "run/layout.hpp"
+#include "run/origin.hpp"
 #include "run/record.hpp"
 
 namespace abrupt {
@@ -57,7 +58,7 @@ void require_distinct(std::vector<Item> items, const std::string& kind) {
   }
 }
 
-std::optional<Origin> origin_of(const Sweep& sweep, const std::filesystem::path& study) {
+std::optional<ForkPoint> fork_point_of(const Sweep& sweep, const std::filesystem::path& study) {
   if (!sweep.base.contains("run")) return std::nullopt;
   std::string folder;
   std::optional<int64_t> step;
@@ -70,18 +71,18 @@ std::optional<Origin> origin_of(const Sweep& sweep, const std::filesystem::path&
       const std::optional<Parent> parent =
           run_folder::holds_run(entry.path()) ? read_record(entry.path()).parent : std::nullopt;
       if (parent && parent->is_at(folder, step))
-        return Origin{folder, Run(entry.path()).config(), parent->step, sweep.overrides};
+        return ForkPoint{folder, Run(entry.path()).config(), parent->step, sweep.overrides};
     }
   }
   const Run parent(folder, sweep.registry);
   require_trained_here(parent);
-  return Origin{folder, parent.config(), step ? *step : parent.last_checkpoint(), sweep.overrides};
+  return ForkPoint{folder, parent.config(), step ? *step : parent.last_checkpoint(), sweep.overrides};
 }
 
 }  // namespace
 
 Grid::Grid(const Sweep& sweep, const Warn& warn, const std::filesystem::path& study)
-    : origin_(origin_of(sweep, study)), base_(origin_ ? origin_->config : sweep.base) {
+    : fork_point_(fork_point_of(sweep, study)), base_(fork_point_ ? fork_point_->config : sweep.base) {
   base_.set(sweep.overrides);
   check_grid(sweep.grid, "grid");
   if (!sweep.cases.is_object()) {
@@ -103,7 +104,7 @@ Grid::Grid(const Sweep& sweep, const Warn& warn, const std::filesystem::path& st
   for (const std::string& name : names) check_size(cells += points_of(grid_of(name, sweep)), sweep.seeds.size());
   require_distinct(sweep.seeds, "seed");
 
-  const std::string seed = origin_ ? "data_seed" : "seed";
+  const std::string seed = fork_point_ ? "data_seed" : "seed";
   std::set<std::string> varied;
   for (const std::string& name : names) {
     const Json grid = grid_of(name, sweep);

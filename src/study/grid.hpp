@@ -5,7 +5,7 @@
 
 #include "abrupt/run/run.hpp"
 #include "abrupt/study/sweep.hpp"
-#include "experiment/raw_config.hpp"
+#include "config/raw_config.hpp"
 #include "study/cell.hpp"
 
 namespace abrupt {
@@ -18,7 +18,7 @@ std::vector<uint64_t> parse_seeds(const std::string& name, const std::string& te
 /// Each key of a sweep file that `object` has replaces what the sweep had. Paths are left as they are.
 void read_sweep_keys(const Json& object, Sweep& sweep);
 
-struct Origin {
+struct ForkPoint {
   std::filesystem::path parent;
   Json config;  ///< the parent's, or if that is gone, that of one of its forks
   int64_t step;
@@ -33,7 +33,7 @@ class Grid {
   /// Their seeds are the sweep's, so there may be none.
   const std::vector<Cell>& cells() const { return cells_; }
   /// Where the runs start, if they are forks.
-  const std::optional<Origin>& origin() const { return origin_; }
+  const std::optional<ForkPoint>& fork_point() const { return fork_point_; }
   /// With the sweep's overrides. For forks, the parent's config.
   const RawConfig& base() const { return base_; }
   /// What makes the cell of the base.
@@ -43,7 +43,7 @@ class Grid {
   Json grid_of(const std::string& case_name, const Sweep& sweep) const;
   void add_cells(const std::string& case_name, const Json& grid, const std::vector<uint64_t>& seeds);
 
-  std::optional<Origin> origin_;
+  std::optional<ForkPoint> fork_point_;
   RawConfig base_;
   std::map<std::string, Json> cases_;  ///< a value for each `path.to.key`
   std::vector<Cell> cells_;

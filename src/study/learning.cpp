@@ -2,7 +2,7 @@
 
 #include <numeric>
 
-#include "abrupt/dynamics/statistics.hpp"
+#include "abrupt/curves/statistics.hpp"
 #include "abrupt/run/run.hpp"
 #include "run/curves.hpp"
 #include "study/rows.hpp"

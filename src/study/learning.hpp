@@ -4,7 +4,7 @@
 #include <span>
 #include <vector>
 
-#include "abrupt/dynamics/drops.hpp"
+#include "abrupt/curves/drops.hpp"
 #include "abrupt/study/study.hpp"
 
 namespace abrupt {

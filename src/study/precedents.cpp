@@ -3,10 +3,10 @@
 #include <cmath>
 #include <numeric>
 
-#include "abrupt/dynamics/statistics.hpp"
-#include "dynamics/forecast.hpp"
-#include "experiment/fingerprint.hpp"
-#include "experiment/parts.hpp"
+#include "abrupt/curves/statistics.hpp"
+#include "config/fingerprint.hpp"
+#include "config/parts.hpp"
+#include "curves/forecast.hpp"
 #include "run/curves.hpp"
 #include "run/history.hpp"
 #include "run/same_data.hpp"

@@ -1,8 +1,8 @@
 #include "abrupt/study/study.hpp"
 
-#include "abrupt/dynamics/statistics.hpp"
+#include "abrupt/curves/statistics.hpp"
 #include "abrupt/run/run.hpp"
-#include "experiment/parts.hpp"
+#include "config/parts.hpp"
 #include "io/files.hpp"
 #include "io/json_files.hpp"
 #include "run/curves.hpp"

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "abrupt/dynamics/statistics.hpp"
+#include "abrupt/curves/statistics.hpp"
 #include "study/rows.hpp"
 
 namespace abrupt {

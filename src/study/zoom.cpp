@@ -4,6 +4,7 @@
 #include "io/files.hpp"
 #include "run/first_weights.hpp"
 #include "run/machine.hpp"
+#include "run/origin.hpp"
 #include "train/segmented_trainer.hpp"
 
 namespace abrupt {

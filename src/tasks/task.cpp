@@ -60,6 +60,8 @@ Batch checked_batch(const Task& task, const TaskInfo& info, const std::string& s
 
 }  // namespace
 
+bool Task::has_attention_mask() const { return fixed_sample(*this, 0, "held_out", 1).attention_mask.defined(); }
+
 std::optional<int64_t> split_size(const TaskInfo& info, const std::string& split) {
   const auto found = info.splits.find(split);
   if (found == info.splits.end()) {

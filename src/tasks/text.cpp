@@ -36,6 +36,7 @@ std::optional<std::string> read_path(Fields& fields, const std::string& key) {
 Text::Text(Fields& fields, uint64_t seed) : seed_(seed) {
   CorpusOptions files;
   files.path = read_path(fields, "path").value_or("");
+  has_path_ = !files.path.empty();
   files.held_out_path = read_path(fields, "held_out_path");
   fields.read("held_out_fraction", files.held_out_fraction,
               {.low = 0, .high = 1, .excludes_low = true, .excludes_high = true});

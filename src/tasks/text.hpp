@@ -20,7 +20,9 @@ class Text : public Task {
   Text(Fields& fields, uint64_t seed);
 
   /// Takes the objective that fits the model: next tokens if that is causal, else masked ones.
-  void follow_model(bool causal) { causal_ = causal; }
+  void follow_model(bool causal) override { causal_ = causal; }
+  bool names_its_data() const override { return has_path_; }
+  bool has_attention_mask() const override { return false; }
 
   TaskInfo info() const override;
   Batch batch(const std::string& split, std::span<Example> examples) const override;
@@ -29,6 +31,8 @@ class Text : public Task {
   /// Returns the files' fingerprint, which is `recorded` if that is of the same paths.
   std::optional<std::string> open(const CorpusOptions& files, const std::optional<std::string>& recorded);
   const Corpus& corpus() const;
+
+  bool has_path_ = false;
   int64_t sequences_in(const std::string& split) const;
   /// [examples, length + 1]
   at::Tensor windows(const std::string& split, std::span<const Example> examples) const;

@@ -3,7 +3,7 @@
 #include <numeric>
 
 #include "abrupt/train/train.hpp"
-#include "experiment/parts.hpp"
+#include "config/parts.hpp"
 #include "run/machine.hpp"
 #include "train/trainer.hpp"
 

@@ -3,11 +3,9 @@
 #include <functional>
 #include <numeric>
 #include "abrupt/core/error.hpp"
+#include "config/parts.hpp"
 #include "core/device.hpp"
-#include "experiment/parts.hpp"
-#include "model/layout.hpp"
 #include "run/machine.hpp"
-#include "train/activations.hpp"
 
 namespace abrupt {
 namespace {
@@ -46,12 +44,13 @@ void group_gradients(StepPlan& plan, const std::vector<PlannedParameter>& traine
   }
 }
 
-/// SWAN is chosen to save memory, and for so few tokens its whitening costs several times a forward pass.
+/// A rule such as SWAN is chosen to save memory, and for so few tokens it costs several times a forward pass.
 bool recomputes_by_default(const Experiment& experiment, int64_t pass_size) {
   constexpr int64_t least_width = 512;
-  const int64_t width = experiment.model.width;
-  return experiment.optimizer.value("type", "") == "swan" && experiment.optimizer.value("whiten", true) &&
-         width >= least_width && pass_size * make_task(experiment)->info().dimensions.positions <= width;
+  const Dimensions dimensions = make_task(experiment)->info().dimensions;
+  const int64_t width = make_architecture(experiment, dimensions)->sizes().width;
+  return make_optimizer(experiment).trades_time_for_memory() && width >= least_width &&
+         pass_size * dimensions.positions <= width;
 }
 
 }  // namespace
@@ -66,8 +65,7 @@ StepPlan plan_step(const Experiment& experiment, c10::Device device) {
   const int64_t largest_part = (train.batch_size + rank_count() - 1) / rank_count();
   StepPlan plan = {.pass_size = std::min(largest_part, train.micro_batch_size.value_or(largest_part))};
   const bool accumulates = plan.pass_size < largest_part;
-  plan.recomputes = experiment.own_model.is_null() &&
-                    train.recompute.value_or(!accumulates && recomputes_by_default(experiment, plan.pass_size));
+  plan.recomputes = train.recompute.value_or(!accumulates && recomputes_by_default(experiment, plan.pass_size));
   const bool fits_a_graph = training_kernels(experiment, compute_of(experiment, device)) == "fused" &&
                             !plan.recomputes && train.interventions.empty() && !accumulates;
   group_gradients(plan, trained, experiment.model.tied_readout);
@@ -109,9 +107,7 @@ void check_memory(const Experiment& experiment, c10::Device device) {
   if (training_kernels(experiment, compute) == "reference") of_blocks.kernels = Kernels::reference;
   of_blocks.recompute = plan.recomputes;
   const double kept_bytes =
-      experiment.own_model.is_null()
-          ? activation_bytes(filled_in(experiment.model, task.dimensions), plan.pass_size, positions, of_blocks)
-          : 0;
+      make_architecture(experiment, task.dimensions)->activation_bytes(plan.pass_size, positions, of_blocks);
   const int64_t feature_bytes = 4 * task.dimensions.features;
   const double batch_bytes = kept_bytes + product(sizeof(float), plan.pass_size, positions, outputs, logit_copies) +
                              product(12 + feature_bytes, experiment.train.batch_size, positions);

@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "abrupt/experiment/experiment.hpp"
+#include "abrupt/config/experiment.hpp"
 
 namespace abrupt {
 

@@ -2,10 +2,11 @@
 
 #include <ranges>
 
-#include "experiment/parts.hpp"
-#include "model/growth.hpp"
+#include "config/parts.hpp"
+#include "model/transformer/growth.hpp"
 #include "run/first_weights.hpp"
 #include "run/machine.hpp"
+#include "run/origin.hpp"
 #include "run/same_data.hpp"
 
 namespace abrupt {
@@ -31,9 +32,10 @@ Trainer::RuleStarts rule_starts(const History& history, const Segment& last) {
 
 /// Whether two segments of a run compute alike, given the same parameters.
 bool makes_same_model(const Experiment& one, const Experiment& other) {
-  const Dimensions first = make_task(one)->info().dimensions, second = make_task(other)->info().dimensions;
-  return one.precision == other.precision && one.kernels == other.kernels && first.positions == second.positions &&
-         ((first.token_values.empty() && one.own_model.is_null()) || one.task == other.task);
+  // Dimensions with a mask token's NaN never compare equal.
+  const bool same_dimensions =
+      one.task == other.task || make_task(one)->info().dimensions == make_task(other)->info().dimensions;
+  return one.precision == other.precision && one.kernels == other.kernels && same_dimensions;
 }
 
 }  // namespace

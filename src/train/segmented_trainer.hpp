@@ -4,7 +4,7 @@
 #include <optional>
 
 #include "abrupt/train/train.hpp"
-#include "experiment/cadence.hpp"
+#include "config/cadence.hpp"
 #include "run/history.hpp"
 #include "train/trainer.hpp"
 

@@ -1,6 +1,6 @@
 #include "abrupt/train/train.hpp"
 
-#include "experiment/parts.hpp"
+#include "config/parts.hpp"
 #include "io/files.hpp"
 #include "io/json_files.hpp"
 #include "run/first_weights.hpp"

@@ -10,9 +10,9 @@
 
 #include "abrupt/run/subject.hpp"
 #include "abrupt/tasks/evaluate.hpp"
+#include "config/parts.hpp"
 #include "core/names.hpp"
 #include "core/ranks.hpp"
-#include "experiment/parts.hpp"
 #include "run/machine.hpp"
 #include "signals/logged.hpp"
 #include "train/passes.hpp"

@@ -7,7 +7,7 @@
 #include <set>
 #include <vector>
 
-#include "abrupt/experiment/experiment.hpp"
+#include "abrupt/config/experiment.hpp"
 #include "abrupt/run/run.hpp"
 #include "core/device.hpp"
 #include "optim/optimizer.hpp"

@@ -1,4 +1,4 @@
-#include "analysis/matching.hpp"
+#include "analysis/weights/matching.hpp"
 
 #include "abrupt/model/inference.hpp"
 #include "analysis/planted.hpp"

@@ -1,9 +1,9 @@
 #include <ATen/ops/eye.h>
 #include <ATen/ops/ones.h>
 
-#include "analysis/connectivity.hpp"
-#include "analysis/patching.hpp"
+#include "analysis/mechanisms/patching.hpp"
 #include "analysis/planted.hpp"
+#include "analysis/weights/connectivity.hpp"
 #include "signals/signatures.hpp"
 #include "support/tiny.hpp"
 

@@ -1,4 +1,4 @@
-"""The lint that finds tests without an assertion."""
+"""The lints that find tests without an assertion, and includes that go the wrong way."""
 
 import re
 import subprocess
@@ -105,3 +105,21 @@ def test_it_names_just_the_googletests_that_assert_nothing_with_their_lines(tmp_
 
 def test_it_passes_tests_that_assert(tmp_path):
     assert lint(tmp_path, {"test_some.py": "def test_sum(): assert 1 + 1 == 2"}).returncode == 0
+
+
+def test_an_include_of_a_later_layer_or_of_a_guest_is_found(tmp_path):
+    includes = {
+        "src/io/down.cpp": "abrupt/core/error.hpp",
+        "src/io/up.cpp": "model/layout.hpp",
+        "include/abrupt/run/guest.hpp": "abrupt/solvers/transport.hpp",
+        "src/methods/one/own.cpp": "methods/one/models/own.hpp",
+        "src/methods/one/core.cpp": "train/trainer.hpp",
+        "src/methods/one/other.cpp": "methods/two/other.hpp",
+        "src/top.cpp": "methods/two/other.hpp",
+    }
+    for name, header in includes.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(f'#include "{header}"\n')
+    done = subprocess.run([sys.executable, ROOT / ".ci/lint_layers.py", tmp_path], capture_output=True, text=True)
+    assert done.returncode == 1
+    assert re.findall(r"(\w+)\.[ch]pp: ", done.stdout) == ["guest", "up", "other"]

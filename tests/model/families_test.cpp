@@ -6,7 +6,7 @@
 #include "abrupt/model/inference.hpp"
 #include "abrupt/model/interventions.hpp"
 #include "abrupt/tasks/evaluate.hpp"
-#include "model/layout.hpp"
+#include "model/transformer/layout.hpp"
 #include "support/refusal.hpp"
 #include "support/tensors.hpp"
 #include "support/tiny.hpp"

@@ -4,7 +4,8 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS OFF)  # tools should see each file once, as th
 set(sanitizers -fsanitize=address,undefined -fno-sanitize-recover=all)
 file(GLOB sanitized_sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/ops/*.cpp ${PROJECT_SOURCE_DIR}/src/ops/cuda/*.cpp
      ${PROJECT_SOURCE_DIR}/src/core/device.cpp ${PROJECT_SOURCE_DIR}/src/core/control_groups.cpp
-     ${PROJECT_SOURCE_DIR}/src/core/fp32_scope.cpp ${PROJECT_SOURCE_DIR}/src/core/gpu_properties.cpp *.cpp)
+     ${PROJECT_SOURCE_DIR}/src/core/fp32_scope.cpp ${PROJECT_SOURCE_DIR}/src/core/gpu_properties.cpp
+     *.cpp ${PROJECT_SOURCE_DIR}/src/methods/*/ops/*.cpp ../methods/*/ops/*.cpp)
 add_executable(abrupt_sanitized_tests EXCLUDE_FROM_ALL ${sanitized_sources})
 abrupt_configure(abrupt_sanitized_tests <gtest/gtest.h>)
 abrupt_add_cpu_kernels(abrupt_sanitized_tests ${sanitizers} -O1)

@@ -6,6 +6,7 @@
 
 #include "io/files.hpp"
 #include "io/json_files.hpp"
+#include "run/built_in_parts.hpp"
 #include "support/refusal.hpp"
 #include "support/scratch.hpp"
 
@@ -84,10 +85,9 @@ TEST(Figures, ADamagedFileIsRefusedByName) {
 TEST(Figures, TheBuiltInOnesAreWellFormed) {
   const test::Scratch scratch;
   for (const char* name : {"baseline", "copying", "embeddings", "probes", "transplant"}) {
-    store_figures(scratch / "analysis", name, built_in_figures(name));
+    store_figures(scratch / "analysis", name, built_in_parts().analyses.at(name).figures);
     EXPECT_FALSE(stored_figures(scratch / "analysis", name).empty()) << name;
   }
-  EXPECT_TRUE(built_in_figures("my.norms").empty());
 }
 
 }  // namespace

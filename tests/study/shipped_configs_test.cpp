@@ -1,8 +1,8 @@
 #include <c10/util/accumulate.h>
 #include <gtest/gtest.h>
 
-#include "experiment/parts.hpp"
-#include "model/layout.hpp"
+#include "config/parts.hpp"
+#include "model/transformer/layout.hpp"
 #include "run/machine.hpp"
 #include "study/grid.hpp"
 #include "support/tensors.hpp"

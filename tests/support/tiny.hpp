@@ -1,6 +1,6 @@
 #pragma once
 
-#include "abrupt/experiment/experiment.hpp"
+#include "abrupt/config/experiment.hpp"
 
 namespace abrupt::test {
 

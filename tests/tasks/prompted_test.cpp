@@ -8,9 +8,9 @@
 #include <ATen/ops/where.h>
 
 #include "abrupt/tasks/evaluate.hpp"
+#include "matrix_completion/entry_distribution.hpp"
 #include "support/refusal.hpp"
 #include "support/tiny.hpp"
-#include "tasks/entry_distribution.hpp"
 
 namespace abrupt {
 namespace {

@@ -2,7 +2,6 @@
 
 #include <ATen/ops/zeros_like.h>
 
-#include "abrupt/causal/causal.hpp"
 #include "abrupt/tasks/evaluate.hpp"
 #include "io/files.hpp"
 #include "support/parity.hpp"
@@ -54,7 +53,9 @@ TEST_P(Training, EachTaskTrainsTwiceToTheSameBits) {
   std::string text;
   for (int number = 0; number < 9000; ++number) text += std::to_string(number * number);
   write_file(scratch / "text.txt", text);
-  causal::write_data(scratch / "table.csv", causal::generate({.variables = 2}, 50, 0).data);
+  std::string table = "x0,x1\n";
+  for (int row = 0; row < 50; ++row) table += detail::concat(row % 7, ",", row * row % 11, "\n");
+  write_file(scratch / "table.csv", table);
   const std::map<std::string, std::string> causal_models = {{"causal_table", "fip"},
                                                             {"random_causal_table", "fip"},
                                                             {"causal_order", "order_model"},

@@ -8,8 +8,8 @@
 #include <string>
 
 #include "abrupt/core/json.hpp"
+#include "abrupt/matrix_completion/task.hpp"
 #include "abrupt/model/model.hpp"
-#include "abrupt/tasks/matrix_completion.hpp"
 
 /// Measurements of a model. Each computes on the model's device and leaves its weights alone. docs/analysis.md gives
 /// the methods and the columns of the tables.

@@ -6,6 +6,7 @@
 
 #include "abrupt/core/compute.hpp"
 #include "abrupt/model/hooks.hpp"
+#include "abrupt/model/options.hpp"
 #include "abrupt/model/parameter.hpp"
 
 namespace abrupt {
@@ -29,6 +30,13 @@ class ActiveHooks {
  private:
   std::multimap<std::string, const Hook*> by_point_;
   const Inputs& inputs_;
+};
+
+/// What the library can use of a model's sizes, mostly to bound its memory. 0 stands for one that is not known.
+struct ModelSizes {
+  int64_t layers = 0, width = 0, mlp_width = 0, heads = 0, head_width = 0;
+  std::optional<int64_t> positions{};         ///< the longest sequence; the task's if empty
+  std::optional<int64_t> attention_window{};  ///< how many keys a query sees at most
 };
 
 /// What a model computes, apart from its weights. Derive from it to bring a model of your own. It keeps no state
@@ -67,6 +75,36 @@ class Architecture {
 
   /// Whether no output depends on a later position.
   virtual bool is_causal() const { return false; }
+
+  virtual ModelSizes sizes() const { return {}; }
+
+  /// Resets any entries that the model holds fixed, in a parameter that has got its values from elsewhere.
+  virtual void constrain(const Parameter& /*parameter*/) const {}
+
+  /// Each token's embedding, [vocabulary, width], for the analysis `embeddings`. Undefined if there are none.
+  virtual at::Tensor token_embeddings(const Weights& /*weights*/) const { return {}; }
+
+  /// The state at the last of the `state_points`, after any final norm.
+  virtual at::Tensor normalize_last_state(const at::Tensor& state, const Weights& /*weights*/) const { return state; }
+
+  /// The points from which `forward_from` can go on, one a layer. Ablations then skip the layers below an edit.
+  virtual std::vector<std::string> entry_points() const { return {}; }
+  virtual at::Tensor forward_from(int64_t entry_point, at::Tensor state, const Weights& weights,
+                                  const at::Tensor& attention_mask, const ActiveHooks& hook,
+                                  const Compute& compute) const;
+
+  /// The name of the code that trains it, which run.json records. `has_mask`: whether the inputs have an attention
+  /// mask.
+  virtual std::string kernels(const Compute& /*compute*/, bool /*has_mask*/) const { return "reference"; }
+
+  /// The bytes that it keeps for the backward pass of that many sequences, or a lower bound.
+  virtual double activation_bytes(int64_t /*sequences*/, int64_t /*positions*/, const Compute& /*compute*/) const {
+    return 0;
+  }
+
+  /// The options of the transformer whose parameters have the same names, shapes and meaning, or null. What rewrites
+  /// weights needs them: export, growth, quantization, and the matching of units.
+  virtual const ModelOptions* weight_layout() const { return nullptr; }
 };
 
 }  // namespace abrupt

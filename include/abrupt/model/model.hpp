@@ -55,12 +55,11 @@ class Model {
   const Dimensions& dimensions() const { return dimensions_; }
   const Compute& compute() const { return compute_; }
 
-  /// Whether it is the built-in transformer. The next two refuse any other model.
-  bool is_transformer() const;
-  /// With the preset applied, and `mlp_width` and `positions` filled in.
+  /// The architecture's `weight_layout`, with the preset applied, and `mlp_width` and `positions` filled in. Refuses a
+  /// model that has none.
   const ModelOptions& options() const;
-  /// Each token's embedding, [vocabulary, width]: `embed.weight`, or what `value_embed.weight` makes of its value.
-  at::Tensor token_embeddings() const;
+  /// Each token's embedding, [vocabulary, width]; undefined if the architecture shows none.
+  at::Tensor token_embeddings() const { return architecture_->token_embeddings(tensors_); }
 
  private:
   Model() = default;

@@ -68,6 +68,9 @@ struct Dimensions {
   std::vector<float> token_values{};
   bool masked_language = false;  ///< the answers are the tokens that the input hides, which `bert` has a head for
   int64_t features = 0;          ///< real numbers at each position, beside tokens or, with a `vocabulary` of 0, alone
+  std::string why_no_transformer{};  ///< if the built-in transformer does not suit the task, what its user is told
+
+  bool operator==(const Dimensions&) const = default;
 };
 
 /// The options under another `type`. What the old preset chose is now the new one's choice, and what had been changed

@@ -42,6 +42,8 @@ class UpdateRule {
   /// Whether each slot's update depends on no other slot. If so, a step may call `update` several times, each with
   /// some of the slots, as soon as the backward pass has their gradients, so that not all of those are held at once.
   virtual bool is_separable() const { return false; }
+  /// Whether it keeps no state at the price of a slow update. A wide model then recomputes its blocks by default.
+  virtual bool trades_time_for_memory() const { return false; }
 };
 
 /// What an `optimizer.type` stands for.

@@ -4,7 +4,7 @@
 #include <optional>
 #include <vector>
 
-#include "abrupt/logs/logs.hpp"
+#include "abrupt/curves/logs.hpp"
 #include "abrupt/run/run.hpp"
 #include "abrupt/study/study.hpp"
 

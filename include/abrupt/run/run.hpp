@@ -5,12 +5,21 @@
 #include <string>
 #include <vector>
 
+#include "abrupt/config/experiment.hpp"
 #include "abrupt/core/error.hpp"
-#include "abrupt/experiment/experiment.hpp"
 
 namespace abrupt {
 
 enum class RunStatus { running, finished, interrupted, diverged };
+
+/// Where a run's checkpoints come from.
+enum class Origin {
+  trained,    ///< by this library, from weights that it drew or took from another run
+  imported,   ///< likewise, from a Hugging Face folder
+  series,     ///< of Hugging Face folders that were trained elsewhere
+  recorded,   ///< from another training loop, so there is no task or model
+  quantized,  ///< from one checkpoint of another run
+};
 
 /// A run folder, for reading. Each call reads the files anew, so it can follow a run that is still training.
 class Run {
@@ -20,6 +29,9 @@ class Run {
 
   const std::filesystem::path& folder() const { return folder_; }
   const Registry& registry() const { return registry_; }
+  Origin origin() const { return origin_; }
+  /// Whether this library took the run's steps, and so can replay them or go on.
+  bool is_trained_here() const { return origin_ == Origin::trained || origin_ == Origin::imported; }
   /// The folder's own name.
   std::string name() const;
 
@@ -60,6 +72,7 @@ class Run {
   std::filesystem::path folder_;
   Registry registry_;
   Warn warn_;
+  Origin origin_ = Origin::trained;
 };
 
 }  // namespace abrupt

@@ -6,8 +6,8 @@
 #include <string>
 #include <vector>
 
+#include "abrupt/config/experiment.hpp"
 #include "abrupt/core/monitor.hpp"
-#include "abrupt/experiment/experiment.hpp"
 #include "abrupt/study/study.hpp"
 
 namespace abrupt {

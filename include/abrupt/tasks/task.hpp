@@ -10,7 +10,7 @@
 
 #include "abrupt/core/json.hpp"
 #include "abrupt/core/random.hpp"
-#include "abrupt/dynamics/drops.hpp"
+#include "abrupt/curves/drops.hpp"
 #include "abrupt/model/inputs.hpp"
 #include "abrupt/model/options.hpp"
 
@@ -96,6 +96,13 @@ class Task {
   virtual ~Task() = default;
   virtual TaskInfo info() const = 0;
   virtual Batch batch(const std::string& split, std::span<Example> examples) const = 0;
+
+  /// Told whether the model is causal, before anything else is asked. A text then takes the objective that fits.
+  virtual void follow_model(bool /*causal*/) {}
+  /// False if the config leaves the data out, as that of an imported model may.
+  virtual bool names_its_data() const { return true; }
+  /// By default, whether a held-out example has one.
+  virtual bool has_attention_mask() const;
 
   // What the analyses look for in a batch of this task.
 

@@ -133,15 +133,6 @@ struct Turns {
   Matrix cosines, sines;
 };
 
-/// One head of FiP's attention, for the queries that are the columns.
-struct CellHead {
-  /// A row for each key and then another: at first what the score takes of the cell and what it adds, and afterwards
-  /// the pattern times the cell and the pattern.
-  Matrix shares;
-  Matrix allowed, cells;  ///< [key, query]. A cell is 0 where it is not allowed
-  float* is_full;         ///< 1 for each query whose weights sum to 1, and else 0
-};
-
 struct SumOfExponentials {
   float top;  ///< the largest value
   float sum;  ///< of exp(value − top)
@@ -188,11 +179,6 @@ struct KernelTable {
                           float* scratch);
   /// Turns one head [position, head width] in place: forward if `direction` is 1, and back if it is −1.
   void (*rotate)(const Turns& turns, float direction, const Matrix& head);
-
-  /// `biases` are added to the rows of the shares first.
-  void (*attend_to_cells)(const CellHead& head, const float* biases);
-  /// Takes `gradient` from that of the last shares to that of the first, and adds to that of the biases.
-  void (*attend_to_cells_backward)(const CellHead& head, const Matrix& gradient, float* bias_sums);
 
   SumOfExponentials (*sum_exponentials)(int64_t count, const float* values);
   /// output = factor × exp(values − top)

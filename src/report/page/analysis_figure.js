@@ -1,5 +1,8 @@
 // What the analyses share: selecting rows of a tidy table, and drawing them at a step or through training.
 
+/** Entries of `ANALYSES`, which the scripts of src/methods/ add. */
+const METHOD_SECTIONS = [];
+
 const where = (rows, wanted) =>
   rows.filter((row) => Object.entries(wanted).every(([key, value]) => (row[key] ?? null) === value));
 const column = (rows, key) => rows.map((row) => row[key] ?? null);

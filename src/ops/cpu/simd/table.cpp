@@ -3,7 +3,6 @@
 #include "ops/cpu/simd/activation.hpp"
 #include "ops/cpu/simd/amx.hpp"
 #include "ops/cpu/simd/attention.hpp"
-#include "ops/cpu/simd/cells.hpp"
 #include "ops/cpu/simd/exponentials.hpp"
 #include "ops/cpu/simd/norm.hpp"
 #include "ops/cpu/simd/pairs.hpp"
@@ -35,8 +34,6 @@ constexpr KernelTable ABRUPT_TABLE = {
     .attend = attend,
     .attend_backward = attend_backward,
     .rotate = rotate,
-    .attend_to_cells = attend_to_cells,
-    .attend_to_cells_backward = attend_to_cells_backward,
     .sum_exponentials = sum_exponentials,
     .exponentiate = exponentiate,
     .scale = scale,

@@ -1,0 +1,249 @@
+#include "abrupt/config/experiment.hpp"
+
+#include "config/cadence.hpp"
+#include "config/frozen_and_borrowed.hpp"
+#include "config/parts.hpp"
+#include "config/raw_config.hpp"
+#include "core/device.hpp"
+#include "core/names.hpp"
+#include "core/suggestion.hpp"
+#include "curves/metric_names.hpp"
+#include "io/json_files.hpp"
+#include "model/transformer/options_json.hpp"
+#include "model/transformer/presets.hpp"
+#include "tasks/answers.hpp"
+#include "tasks/batches.hpp"
+
+namespace abrupt {
+namespace {
+
+struct SeededTask {
+  std::unique_ptr<Task> task;
+  uint64_t seed = 0;
+};
+
+SeededTask read_task(Fields& fields, const Registry& registry) {
+  std::string type;
+  uint64_t seed = 0;
+  fields.choose("type", type, keys_of(registry.tasks));
+  fields.read("seed", seed);
+  return {registry.tasks.at(type)(fields, seed), seed};
+}
+
+SeededTask read_task(const Experiment& experiment) {
+  Fields fields(experiment.task, "task");
+  SeededTask task = read_task(fields, experiment.registry);
+  fields.finish();
+  fit_to_model(*task.task, experiment);
+  return task;
+}
+
+void read_machine(Fields& fields, Experiment& experiment) {
+  fields.read("device", experiment.device);
+  if (!is_device_name(experiment.device)) fields.refuse("device", "but must be one of auto, cpu, cuda, cuda:N");
+  std::string precision = !experiment.precision ? "auto" : experiment.precision == Precision::fp32 ? "fp32" : "bf16";
+  fields.choose("precision", precision, {"fp32", "bf16", "auto"});
+  experiment.precision = precision == "fp32" ? Precision::fp32 : Precision::bf16;
+  if (precision == "auto") experiment.precision.reset();
+  fields.read("tf32", experiment.tf32);
+  fields.choose("kernels", experiment.kernels, {"tuned", "reference", "fused"});
+  fields.read("threads", experiment.threads, between(1, 1024));
+}
+
+void read_schedule(Fields& fields, Schedule& schedule) {
+  fields.read("warmup_steps", schedule.warmup_steps, between(0, most_steps));
+  fields.choose("decay", schedule.decay, {"none", "linear", "cosine"});
+  fields.read("decay_fraction", schedule.decay_fraction, {.low = 0, .high = 1, .excludes_low = true});
+  fields.read("final_factor", schedule.final_factor, between(0, 1));
+  fields.read("steps", schedule.steps, between(0, most_steps));
+}
+
+/// What `train.measure` may name, and the columns that each can add to a row.
+std::map<std::string, std::vector<std::string>> measured_columns() {
+  std::vector<std::string> norms = {"weight_norm"};
+  for (const std::string& component : component_names()) norms.push_back("weight_norm_" + component);
+  return {{"signatures",
+           {"attention_progress", "repetition", "collapse", "centred_collapse", "induction", "previous_token",
+            "duplicate_token"}},
+          {"weight_norm", norms},
+          {"gradient_noise", {"gradient_signal", "gradient_noise", "noise_scale"}},
+          {"curvature", {"curvature_top", "curvature_bottom"}}};
+}
+
+void read_train(Fields& fields, TrainOptions& train) {
+  fields.read("steps", train.steps, between(0, most_steps));
+  fields.read("batch_size", train.batch_size, between(1, 1e9));
+  fields.read("micro_batch_size", train.micro_batch_size, between(1, 1e9));
+  fields.read("recompute", train.recompute);
+  read_cadence(fields, "eval_every", train.eval_every);
+  fields.read("eval_size", train.eval_size, between(1, 1e9));
+  fields.read("measure", train.measure);
+  for (const std::string& name : train.measure) {
+    const std::vector<std::string> names = keys_of(measured_columns());
+    if (std::ranges::count(names, name) == 0)
+      fields.refuse("measure", "but may hold only " + listing(names) + did_you_mean(name, names));
+  }
+  read_cadence(fields, "checkpoint_every", train.checkpoint_every);
+  fields.choose("keep_optimizer", train.keep_optimizer, {"all", "last"});
+  fields.nest("schedule", [&](Fields& schedule) { read_schedule(schedule, train.schedule); });
+  fields.read("clip_norm", train.clip_norm, above(0));
+}
+
+Json read_watch(Fields fields, Watch& watch) {
+  fields.read("metric", watch.metric);
+  // Without fields the watch is only written out, and keeps its direction.
+  if (!fields.peek("metric").is_null()) watch.direction = direction_by_name(watch.metric).value_or(Direction::down);
+  fields.choose("direction", watch.direction, {"down", "up"});
+  return fields.finish();
+}
+
+/// The names in a row of metrics, but for those that callbacks add.
+std::vector<std::string> metric_names(const Task& task, const TrainOptions& train) {
+  const TaskInfo info = task.info();
+  std::vector<std::string> names = {"train_loss"};
+  for (const std::string& name : train.measure)
+    std::ranges::copy(measured_columns().at(name), std::back_inserter(names));
+  const auto add = [&](const std::string& split, const std::string& prefix) {
+    const Batch batch = fixed_sample(task, 0, split, 1);
+    const Json row = summarize({counted_positions(batch), batch.targets, batch.targets}, batch);  // of any answers
+    for (const auto& entry : row.items()) names.push_back(prefix + entry.key());
+  };
+  add("held_out", "");
+  for (const std::string& split : other_evaluated_splits(info)) add(split, split + "/");
+  return names;
+}
+
+void read_drops(Fields& fields, Experiment& experiment, const Task& task) {
+  if (!fields.peek("drops").is_null()) experiment.drops = read_watches(fields.peek("drops"));
+  Json list = Json::array();
+  for (Watch watch : experiment.drops.value_or(task.info().drops)) {
+    // Any task has these two, also one whose data is gone.
+    if (watch.metric != "loss" && watch.metric != "train_loss" && experiment.registry.prepared_callbacks.empty()) {
+      const std::vector<std::string> metrics = metric_names(task, experiment.train);
+      if (std::ranges::find(metrics, watch.metric) == metrics.end()) {
+        throw KeyError("drops", "drops[", list.size(), "].metric is \"", watch.metric, "\", but must be one of ",
+                       listing(metrics), did_you_mean(watch.metric, metrics));
+      }
+    }
+    list.push_back(read_watch(Fields(), watch));
+  }
+  fields.read("drops", list);
+}
+
+/// Puts the config's `model` into `own_model` if its type is one of the registry's.
+void find_own_model(const Json& given, Experiment& experiment) {
+  const auto& own_types = experiment.registry.models;
+  if (given.is_null()) return;
+  std::vector<std::string> names = preset_names();
+  std::ranges::copy(keys_of(own_types), std::back_inserter(names));
+  std::string type;
+  Fields(given, "model").choose("type", type, names);
+  if (!own_types.contains(type)) return;
+  experiment.own_model = given;
+  experiment.model = {};
+}
+
+void read_own_model(Fields& fields, const Registry& registry, const Dimensions& dimensions) {
+  std::string type;
+  fields.choose("type", type, keys_of(registry.models));
+  const std::unique_ptr<Architecture> architecture = registry.models.at(type)(fields, dimensions);
+  if (dimensions.causal && !architecture->is_causal()) {
+    fields.refuse("type", "whose is_causal() is false, so it would see the tokens that the task asks it to predict");
+  }
+}
+
+/// Reads a config over what `experiment` holds, and returns the whole of it.
+Json read_experiment(Fields fields, Experiment& experiment) {
+  // Checked first, since a misspelt section would otherwise be reported as a missing type.
+  Fields sections = fields;
+  for (const char* key : {"seed", "init_seed", "data_seed", "device", "precision", "tf32", "kernels", "threads", "task",
+                          "model", "optimizer", "train", "drops"}) {
+    Json ignored;
+    sections.read(key, ignored);
+  }
+  sections.finish();
+
+  fields.read("seed", experiment.seed);
+  fields.read("init_seed", experiment.init_seed);
+  fields.read("data_seed", experiment.data_seed);
+  read_machine(fields, experiment);
+
+  const Registry& registry = experiment.registry;
+  std::unique_ptr<Task> task;
+  experiment.task =
+      fields.nest("task", [&](Fields& inner) { task = read_task(inner, registry).task; }, experiment.task);
+  find_own_model(fields.peek("model"), experiment);
+  fit_to_model(*task, experiment, fields.peek("model"));
+  const Dimensions dimensions = task->info().dimensions;
+  if (experiment.own_model.is_null()) {
+    fields.nest("model", [&](Fields& inner) { read_model(inner, experiment.model, dimensions); });
+  } else {
+    experiment.own_model =
+        fields.nest("model", [&](Fields& inner) { read_own_model(inner, registry, dimensions); }, experiment.own_model);
+  }
+  const std::vector<PlannedParameter> plan = make_architecture(experiment, dimensions)->parameters();
+  const auto read_optimizer = [&](Fields& inner) { Optimizer(inner, registry.rules).check_against(plan); };
+  experiment.optimizer = fields.nest("optimizer", read_optimizer, experiment.optimizer);
+  fields.nest("train", [&](Fields& inner) {
+    read_train(inner, experiment.train);
+    read_frozen_and_borrowed(inner, experiment, plan, *task);
+  });
+  read_drops(fields, experiment, *task);
+  return fields.finish();
+}
+
+}  // namespace
+
+Experiment parse_raw_config(const RawConfig& raw, const Registry& registry) {
+  Experiment experiment;
+  experiment.registry = registry;
+  experiment.model.type = "";  // it must be given
+  try {
+    read_experiment(raw.fields(), experiment);
+  } catch (const KeyError& error) {
+    raw.blame(error);
+  }
+  return experiment;
+}
+
+Experiment parse_experiment(const Json& config, const Overrides& overrides, const Registry& registry) {
+  RawConfig raw(config);
+  raw.set(overrides);
+  return parse_raw_config(raw, registry);
+}
+
+Experiment load_experiment(const std::filesystem::path& file, const Overrides& overrides, const Registry& registry) {
+  const Json config = read_json(file);
+  return naming(file, [&] {
+    RawConfig raw(config, file.parent_path());
+    raw.set(overrides);
+    return parse_raw_config(raw, registry);
+  });
+}
+
+Experiment checked(Experiment experiment) {
+  read_experiment(Fields(), experiment);
+  return experiment;
+}
+
+Json to_json(const Experiment& experiment) {
+  Experiment copy = experiment;
+  return read_experiment(Fields(), copy);
+}
+
+std::unique_ptr<Task> make_task(const Experiment& experiment) { return read_task(experiment).task; }
+
+Batch evaluation_data(const Experiment& experiment, const std::string& split) {
+  const auto [task, seed] = read_task(experiment);
+  return fixed_sample(*task, seed, split, experiment.train.eval_size);
+}
+
+std::vector<Watch> read_watches(const Json& list) {
+  if (!list.is_array())
+    throw KeyError("drops", R"(drops must be a list, such as [{"metric": "loss", "direction": "down"}])");
+  std::vector<Watch> watches(list.size());
+  for (size_t i = 0; i < watches.size(); ++i) read_watch(Fields(list[i], detail::concat("drops[", i, "]")), watches[i]);
+  return watches;
+}
+
+}  // namespace abrupt

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "abrupt/config/experiment.hpp"
+#include "optim/optimizer.hpp"
+
+namespace abrupt {
+
+/// The experiment's optimizer, as yet without parameters.
+Optimizer make_optimizer(const Experiment& experiment);
+
+/// The experiment as `to_json` checks it, with what its task, its model and its optimizer left open filled in.
+Experiment checked(Experiment experiment);
+
+std::shared_ptr<const Architecture> make_architecture(const Experiment& experiment, const Dimensions& dimensions);
+
+std::vector<PlannedParameter> plan_parameters(const Experiment& experiment);
+
+/// What runs the model's blocks in training, as `ops::block_kernels` names it.
+std::string training_kernels(const Experiment& experiment, const Compute& compute);
+
+/// Gives the model the depth that it has in an earlier config of the same run, before it grew.
+void take_depth_from(const Json& stored_config, Experiment& experiment);
+
+/// Tells the task whether its model is causal. `changes` are the keys of a config that are yet to be read into the
+/// experiment's model.
+void fit_to_model(Task& task, const Experiment& experiment, const Json& changes = {});
+
+/// Why weights that were trained in one experiment cannot take the task of another, as "has …, but …"; else empty.
+std::string task_misfit(const Experiment& trained, const Experiment& asked);
+
+/// Whether a list of components and patterns selects a parameter. The last entry that matches decides, and one with `!`
+/// in front decides against. A list that begins with such an exception starts from all parameters.
+bool selects(const std::vector<std::string>& selectors, const Parameter& parameter);
+
+bool is_frozen(const Parameter& parameter, const TrainOptions& train);
+
+/// The splits that a row of metrics covers beside the held-out one. An endless training set has `train_loss` instead.
+std::vector<std::string> other_evaluated_splits(const TaskInfo& info);
+
+/// "KEY is VALUE LEFT_PLACE and VALUE RIGHT_PLACE" for the first key in which two experiments differ; else empty.
+std::string first_difference(const Experiment& left, const std::string& left_place, const Experiment& right,
+                             const std::string& right_place);
+
+std::vector<Watch> read_watches(const Json& list);
+
+}  // namespace abrupt

@@ -1,0 +1,1 @@
+METHOD_SECTIONS.push(["quantization", ["What survives rounding?"]]);

@@ -1,0 +1,33 @@
+#include "io/safetensors.hpp"
+#include "methods/quantization/calibration.hpp"
+#include "methods/quantization/quantized.hpp"
+#include "run/built_in_parts.hpp"
+#include "run/record.hpp"
+
+namespace abrupt::analysis {
+
+Analysis quantization_analysis();
+
+}  // namespace abrupt::analysis
+
+namespace abrupt {
+namespace {
+
+Model load_quantized(const Run& run, const SafetensorsFile& file, const Experiment& experiment,
+                     const Compute& compute) {
+  QuantizationOptions options;
+  Fields fields(read_record(run.folder()).first_weights.value("/quantized/options"_json_pointer, Json()),
+                "first_weights.quantized.options");
+  solvers::read_quantization(fields, options);
+  return unpacked_model(experiment.model, make_task(experiment)->info().dimensions, compute, options,
+                        [&](const std::string& name) { return file.read(name); });
+}
+
+}  // namespace
+
+void add_quantization(BuiltInParts& parts) {
+  parts.analyses["quantization"] = analysis::quantization_analysis();
+  parts.model_loaders[Origin::quantized] = load_quantized;
+}
+
+}  // namespace abrupt

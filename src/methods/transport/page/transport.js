@@ -1,0 +1,1 @@
+METHOD_SECTIONS.push(["transport", ["How far do the hidden states move?"]]);

@@ -1,0 +1,50 @@
+#pragma once
+
+#include "abrupt/model/architecture.hpp"
+#include "abrupt/model/options.hpp"
+#include "ops/block.hpp"
+
+namespace abrupt {
+
+/// BERT, GPT-2, GPT-NeoX, LLaMA, its relatives, and all between.
+class TransformerArchitecture : public Architecture {
+ public:
+  /// Refuses options that a config could not hold.
+  TransformerArchitecture(ModelOptions options, Dimensions dimensions);
+
+  std::vector<PlannedParameter> parameters() const override;
+  at::Tensor forward(const Weights& weights, const Inputs& inputs, const ActiveHooks& hook,
+                     const Compute& compute) const override;
+  void initialize(const Parameter& parameter, uint64_t seed) const override;
+  Weights buffers() const override;
+  std::vector<std::string> hook_points() const override;
+  std::vector<std::string> detailed_hook_points() const override;
+  std::vector<std::string> state_points() const override;
+  std::vector<std::string> patch_points() const override;
+  bool is_causal() const override { return options_.block.causal; }
+  ModelSizes sizes() const override;
+  void constrain(const Parameter& parameter) const override;
+  at::Tensor token_embeddings(const Weights& weights) const override;
+  at::Tensor normalize_last_state(const at::Tensor& state, const Weights& weights) const override;
+  std::vector<std::string> entry_points() const override;
+  at::Tensor forward_from(int64_t layer, at::Tensor state, const Weights& weights, const at::Tensor& attention_mask,
+                          const ActiveHooks& hook, const Compute& compute) const override;
+  std::string kernels(const Compute& compute, bool has_mask) const override;
+  double activation_bytes(int64_t sequences, int64_t positions, const Compute& compute) const override;
+  const ModelOptions* weight_layout() const override { return &options_; }
+
+ protected:
+  /// Computes the block whose names begin with `prefix`.
+  virtual at::Tensor block(const ops::BlockCall& call, const std::string& prefix, const Weights& weights) const;
+
+ private:
+  at::Tensor through_block(at::Tensor state, const std::string& prefix, const Weights& weights, const at::Tensor& mask,
+                           const ActiveHooks& hook, const Compute& compute) const;
+
+  ModelOptions options_;
+  Dimensions dimensions_;
+};
+
+ops::BlockWeights block_weights(const Weights& weights, const std::string& prefix);
+
+}  // namespace abrupt
