@@ -18,13 +18,13 @@ def main() -> None:
     settings = benchmark.base | shape.settings() | ADAM
 
     def together(steps: int) -> tuple[float, int]:
-        """From the rows of the run that ends first, whose clock runs while any of them computes."""
+        """From the rows of the slowest run. All train at once, so its time is that of them all."""
         cadence = {"train.steps": 2 * steps, "train.eval_every": steps, "train.eval_size": 1}
         with tempfile.TemporaryDirectory() as study:
             sweep = ["sweep", QUICK_CONFIG, "--out", study, "--seeds", f"0-{options.runs - 1}", "--jobs", 1]
             benchmark.abrupt(*sweep, "--together", options.runs, settings=settings | cadence)
             rows = [file.read_text().splitlines() for file in Path(study).glob("*/metrics.jsonl")]
-        seconds = min(json.loads(last)["seconds"] - json.loads(middle)["seconds"] for _, middle, last in rows)
+        seconds = max(json.loads(last)["seconds"] - json.loads(middle)["seconds"] for _, middle, last in rows)
         return seconds / steps / options.runs, 0
 
     with ExitStack() as stack:

@@ -93,9 +93,9 @@ class Plan:
 
     def conformance_tests(self) -> None:
         """Those whose peers are installed wherever PyTorch and Hugging Face's libraries are."""
-        names = (
-            ["streams"] if self.rehearse else ["streams", "resume", "fork", "optimizers", "hugging_face", "together"]
-        )
+        names = ["streams"]
+        if not self.rehearse:
+            names += ["devices", "together", "resume", "fork", "optimizers", "hugging_face"]
         files = [ROOT / f"tests/conformance/test_{name}.py" for name in names]
         chosen = os.environ | {"ABRUPT_BIN": str(BIN), "ABRUPT_TEST_DEVICE": self.device}
         self.steps.run(sys.executable, "-m", "pytest", "-q", *files, limit=240, env=chosen)
@@ -109,7 +109,8 @@ class Plan:
 
     def together(self) -> str:
         tiny = ["--shape", "2,8,1,2,4", "--runs", "2", "--steps", "3", "--rounds", "1", "--peers", "eager-plain"]
-        options = ["--command", BIN / "abrupt", "--device", self.device, *(tiny if self.rehearse else [])]
+        options = ["--command", BIN / "abrupt", "--device", self.device, "--kernels", "fused"]
+        options += tiny if self.rehearse else []
         return self.steps.run(sys.executable, ROOT / "benchmarks/together.py", *options, limit=240)
 
     def other(self, name: str, path: str) -> None:

@@ -36,7 +36,7 @@ Optimizer make_optimizer(const Experiment& experiment) {
 
 std::string training_kernels(const Experiment& experiment, const Compute& compute) {
   const std::unique_ptr<Task> task = make_task(experiment);
-  return make_architecture(experiment, task->info().dimensions)->kernels(compute, task->has_attention_mask());
+  return make_architecture(experiment, task->info().dimensions)->training_kernels(compute, task->has_attention_mask());
 }
 
 void take_depth_from(const Json& stored_config, Experiment& experiment) {

@@ -3,6 +3,8 @@
 #include <dlfcn.h>
 
 #include <array>
+#include <map>
+#include <mutex>
 
 #include "abrupt/core/error.hpp"
 
@@ -19,9 +21,7 @@ void call_driver(const char* function, Arguments... arguments) {
   }
 }
 
-}  // namespace
-
-GpuProperties gpu_properties(int index) {
+GpuProperties ask_driver(int index) {
   constexpr int compute_capability_major = 75;  // of CUdevice_attribute
   constexpr size_t uuid_bytes = 16;
   int device = 0;
@@ -35,6 +35,16 @@ GpuProperties gpu_properties(int index) {
   call_driver("cuDeviceGetAttribute", &properties.major_version, compute_capability_major, device);
   properties.name = name.data();
   return properties;
+}
+
+}  // namespace
+
+const GpuProperties& gpu_properties(int index) {
+  static std::mutex mutex;
+  static std::map<int, GpuProperties> known;
+  const std::lock_guard lock(mutex);
+  if (!known.contains(index)) known[index] = ask_driver(index);
+  return known[index];
 }
 
 }  // namespace abrupt

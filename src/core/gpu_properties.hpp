@@ -14,6 +14,6 @@ struct GpuProperties {
 
 /// Asks NVIDIA's driver about a GPU that LibTorch has counted. This needs none of CUDA's headers, so a build without
 /// the CUDA toolkit can use a GPU too.
-GpuProperties gpu_properties(int index);
+const GpuProperties& gpu_properties(int index);
 
 }  // namespace abrupt

@@ -15,7 +15,7 @@ struct Reach {
 };
 
 inline Reach reach_of(const Model& model) {
-  return {model.architecture().is_causal(), model.architecture().sizes().attention_window};
+  return {model.architecture().is_causal(), model.architecture().model_sizes().attention_window};
 }
 
 /// What each query may see, bool [batch or 1, 1, query, key], under the `attention_mask` of some inputs, which may be

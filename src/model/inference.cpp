@@ -24,7 +24,7 @@ void place(const at::Tensor& slice, at::Tensor& whole, int64_t first, int64_t ro
 }  // namespace
 
 int64_t longest_sequence(const Model& model) {
-  return model.architecture().sizes().positions.value_or(model.dimensions().positions);
+  return model.architecture().model_sizes().positions.value_or(model.dimensions().positions);
 }
 
 std::vector<std::string> pattern_points(const Model& model) {
@@ -35,7 +35,7 @@ std::vector<std::string> pattern_points(const Model& model) {
 
 int64_t slice_size(const Model& model, int64_t length) {
   int64_t widest = model.dimensions().outputs;
-  if (const ModelSizes sizes = model.architecture().sizes(); sizes.width > 0) {
+  if (const ModelSizes sizes = model.architecture().model_sizes(); sizes.width > 0) {
     widest = std::max({widest, sizes.width, sizes.mlp_width, sizes.heads * std::max(length, sizes.head_width)});
   } else {
     widest = std::max(widest, 256 * model.dimensions().features);  // in case it embeds each feature

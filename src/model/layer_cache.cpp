@@ -10,9 +10,9 @@ namespace abrupt {
 LayerCache::LayerCache(const Model& model, const Inputs& inputs) {
   constexpr int64_t most_floats = 1 << 28;
   const std::vector<std::string> entry_points = model.architecture().entry_points();
+  const int64_t layers = std::ssize(entry_points), width = model.architecture().model_sizes().width;
   // A permanent hook on a cached state would act on it twice.
-  if (entry_points.empty() || !model.permanent_hooks().empty()) return;
-  const int64_t layers = std::ssize(entry_points), width = std::max<int64_t>(model.architecture().sizes().width, 1);
+  if (layers == 0 || width == 0 || !model.permanent_hooks().empty()) return;
   const int64_t room = most_floats / (inputs.size() * inputs.length() * width);
   const int64_t spacing = (layers + room) / (room + 1);
   std::vector<std::string> points;

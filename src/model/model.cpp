@@ -185,6 +185,13 @@ Model Model::with_permanent_hooks(Hooks hooks) const {
   return hooked;
 }
 
+at::Tensor Model::token_embeddings() const {
+  at::Tensor embeddings = architecture_->token_embeddings(tensors_);
+  if (!embeddings.defined())
+    throw InputError("the model reads no tokens, or its architecture shows no embeddings of them");
+  return embeddings;
+}
+
 const ModelOptions& Model::options() const {
   const ModelOptions* layout = architecture_->weight_layout();
   if (layout == nullptr) throw InputError("this needs the weights of the built-in transformer, in full precision");

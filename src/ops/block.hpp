@@ -72,8 +72,8 @@ using LinearMap = std::function<at::Tensor(const char* name, const at::Tensor& i
 /// The definition, with `map` in the place of `linear`.
 at::Tensor block_with_maps(const BlockCall& call, const LinearMap& map);
 
-/// What runs a block of this form that has no mask and no tap: "reference", "fused", or the tuned code's instruction
-/// set.
+/// What runs a block of this form that has no mask and no tap: "reference", "fused", or what the tuned code is made of:
+/// an instruction set, or on a GPU "libtorch".
 std::string block_kernels(const BlockForm& form, const Compute& compute);
 
 }  // namespace abrupt::ops

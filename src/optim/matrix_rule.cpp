@@ -26,7 +26,7 @@ std::vector<at::Tensor> MatrixRule::smoothed(std::span<Slot* const> slots) const
 at::Tensor MatrixRule::stacked_directions(const std::vector<at::Tensor>& gradients, const StepInfo& info) const {
   const at::Tensor& first = gradients.front();
   const int64_t count = std::ssize(gradients);
-  if (!is_fused(info.kernels, first.device()) || count * first.numel() > largest_graphed_stack) {
+  if (info.kernels != Kernels::fused || count * first.numel() > largest_graphed_stack) {
     return directions(count == 1 ? first.unsqueeze(0) : at::stack(gradients), info);
   }
   const std::vector shape = {count, first.size(0), first.size(1)};

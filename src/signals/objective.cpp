@@ -34,7 +34,7 @@ at::Tensor Objective::losses(const Batch& batch) const {
 solvers::Operator Objective::hessian(const Batch& batch) const {
   // A gradient's graph keeps some 30 floats for each position and unit of a block's width.
   constexpr int64_t most_units = 1 << 24;
-  const ModelSizes sizes = model_.architecture().sizes();
+  const ModelSizes sizes = model_.architecture().model_sizes();
   const int64_t units = sizes.width * sizes.layers;
   const int64_t size = batch.targets.size(0), length = batch.targets.size(1);
   const int64_t at_once = std::max<int64_t>(most_units / length / (units + model_.dimensions().outputs / 4 + 1), 1);

@@ -129,6 +129,7 @@ void WorkerPool::collect(Job& job) {
   }
   if (!answer) return;
   const std::vector<const Trial*> trials = std::exchange(job.trials, {});
+  if (trials.size() > 1) job.worker.reset();  // LibTorch would keep the memory of each run's stream for that stream
   for (size_t i = 0; i < trials.size(); ++i) {
     const Json& own = answer->is_array() ? answer->at(i) : *answer;
     if (own.is_object()) job.worker.reset();  // an error may leave a GPU's context unusable

@@ -48,7 +48,7 @@ void group_gradients(StepPlan& plan, const std::vector<PlannedParameter>& traine
 bool recomputes_by_default(const Experiment& experiment, int64_t pass_size) {
   constexpr int64_t least_width = 512;
   const Dimensions dimensions = make_task(experiment)->info().dimensions;
-  const int64_t width = make_architecture(experiment, dimensions)->sizes().width;
+  const int64_t width = make_architecture(experiment, dimensions)->model_sizes().width;
   return make_optimizer(experiment).trades_time_for_memory() && width >= least_width &&
          pass_size * dimensions.positions <= width;
 }
@@ -102,7 +102,7 @@ void check_memory(const Experiment& experiment, c10::Device device) {
   }
   const Compute compute = compute_of(experiment, device);
   // LibTorch's cross-entropy holds the logarithms of the probabilities, their gradient, and that of the logits.
-  const int64_t logit_copies = compute.kernels == Kernels::reference ? 3 : 1;
+  const int64_t logit_copies = compute.kernels == (device.is_cpu() ? Kernels::tuned : Kernels::fused) ? 1 : 3;
   Compute of_blocks = compute;
   if (training_kernels(experiment, compute) == "reference") of_blocks.kernels = Kernels::reference;
   of_blocks.recompute = plan.recomputes;

@@ -22,7 +22,8 @@ SMOOTH = {"precision": "fp32", "model.width": 24, "optimizer": {"type": "sgd", "
 
 DETERMINED = "ablation attention attribution baseline connectivity copying curvature floors generalization geometry"
 DETERMINED += " gradient_noise logit_lens patching signatures transplant"
-OTHERS = "embeddings learning_coefficient probes quantization trajectories transport"
+# learning_coefficient takes minutes on the stand-in, so only its sampler runs there, in tests/solvers/.
+OTHERS = "embeddings probes quantization trajectories transport"
 
 
 @pytest.fixture(scope="module")
@@ -51,7 +52,7 @@ def numbers(value):
 def test_the_weights_move_as_on_the_cpu(runs):
     on_cpu, on_device = runs
     record = json.loads((on_device / "run.json").read_text())
-    assert (record["device"], record["kernels"]) == (f"{DEVICE}:0", "fused")
+    assert (record["device"], record["instruction_set"]) == (f"{DEVICE}:0", "libtorch")
     first, expected = weights(on_cpu, 0), weights(on_cpu)
     change = max(np.abs(expected[name] - first[name]).max() for name in first)
     for name, value in weights(on_device).items():
@@ -68,9 +69,11 @@ def test_an_analysis_gives_the_table_that_the_cpu_gives(abrupt, runs, analysis):
         np.testing.assert_allclose(numbers(found), numbers(expected), rtol=1e-2, atol=1e-3)
 
 
-@pytest.mark.parametrize("optimizer", ["adam", "adamw", "sgd", "swan", "muon", "sinkgd"])
-def test_a_resumed_run_and_a_fork_equal_the_run_left_alone(abrupt, tmp_path, optimizer):
+@pytest.mark.parametrize("kernels", ["tuned", "fused"])
+@pytest.mark.parametrize("optimizer", ["adamw", "sgd", "swan", "muon", "sinkgd"])
+def test_a_resumed_run_and_a_fork_equal_the_run_left_alone(abrupt, tmp_path, optimizer, kernels):
     changes = {"device": DEVICE, "precision": "bf16", "model.width": 24, "optimizer": {"type": optimizer}}
+    changes["kernels"] = kernels
     abrupt(*abrupt.training(tmp_path / "whole", changes), env=ENVIRONMENT)
     abrupt(*abrupt.training(tmp_path / "resumed", changes | {"train.steps": 7}), env=ENVIRONMENT)
     abrupt("resume", tmp_path / "resumed", "--steps", 20, env=ENVIRONMENT)
@@ -95,6 +98,7 @@ def test_a_model_keeps_its_loss_through_export_import_and_growth(abrupt, runs, t
 
 
 def test_the_python_package_reads_and_edits_activations_on_the_device(runs):
+    pytest.importorskip("abrupt")  # scripts/gpu.sh builds only the command
     program = """
 import sys, types, torch, abrupt
 if sys.argv[3] == "stand_in":

@@ -77,7 +77,7 @@ TEST_F(Emulator, LeavingOutAnyOneBarrierIsCaught) {
 /// The GPU of a laptop has less than half an H100's shared memory.
 TEST_F(Emulator, AHeadThatDoesNotFitSharedMemoryGoesToLibtorch) {
   const Case block = random_case(*this, {1, 99, 2, 128, 8}, {.causal = true});  // of causal_matrix_completion
-  EXPECT_EQ(cuda::choose_attention(block.form, 256, 99, {}), cuda::Attention::libtorch);
+  EXPECT_EQ(cuda::choose_attention(block.form, 256, 99, {.kernels = Kernels::fused}), cuda::Attention::libtorch);
   expect_matches_definition(block, {.kernels = Kernels::fused});
 
   const Case small = random_case(*this, {1, 49, 1, 96, 8});  // of the paper's model

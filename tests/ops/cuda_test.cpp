@@ -72,6 +72,18 @@ TEST_P(GpuOps, TheBlockMatchesItsDefinitionWithAnyOfLlamasParts) {
   }
 }
 
+TEST_P(GpuOps, TheDefaultBlockMatchesItsDefinitionAndRepeats) {
+  for (const BlockForm& form : {BlockForm{}, llama_form(2)}) {
+    const Case block = random_case(*this, {3, 150, 4, 16, 40}, form);
+    for (const Precision precision : {Precision::fp32, Precision::bf16}) {
+      const Compute by_default = {device(), precision};
+      expect_matches_definition(block, by_default);
+      const auto again = [&] { return results(block, leaves(block.tensors, at::kFloat, device()), by_default); };
+      EXPECT_TRUE(std::ranges::equal(again(), again(), &at::Tensor::equal));
+    }
+  }
+}
+
 TEST_P(GpuOps, TheBlockMatchesItsDefinitionAtThePapersWidthAndOnLongSequences) {
   for (const Shape& shape : {Shape{2, 49, 8, 96, 1100}, Shape{1, 300, 2, 16, 40}}) {
     expect_matches_definition(random_case(*this, shape), compute(Precision::fp32));
@@ -111,7 +123,7 @@ TEST_P(GpuOps, AttentionMatchesItsDefinitionOnRandomShapes) {
     // Scores, the pattern, its gradient and the result may each be rounded.
     expect_matches_in_fp64(
         {bf16 ? input.to(at::kBFloat16) : input},
-        [&](const Tensors& inputs) { return Tensors{cuda::attend(inputs[0], form)}; },
+        [&](const Tensors& inputs) { return Tensors{cuda::attend(inputs[0], form, Kernels::fused)}; },
         bf16 ? test::bf16_tolerance(4) : test::fp32_tolerance(positions + head_width, 2));
   }
 }
@@ -124,7 +136,8 @@ TEST_P(GpuOps, ActivationsMatchTheirDefinitionsOnRandomShapes) {
     expect_matches_in_fp64(
         {(3 * normal({rows, width})).to(bf16 ? at::kBFloat16 : at::kFloat), normal({width})},
         [&](const Tensors& inputs) {
-          return Tensors{cuda::add_and_activate(inputs[0], inputs[1], static_cast<Activation>(trial / 4), gated)};
+          return Tensors{
+              cuda::add_and_activate(inputs[0], inputs[1], static_cast<Activation>(trial / 4), gated, Kernels::fused)};
         },
         bf16 ? test::bf16_tolerance(1) : test::fp32_tolerance(rows + width));
   }
@@ -141,7 +154,7 @@ TEST_P(GpuOps, RotationMatchesItsDefinitionOnRandomShapes) {
     expect_matches_in_fp64(
         {normal({between(1, 3), positions, heads, head_width}).to(bf16 ? at::kBFloat16 : at::kFloat)},
         [&](const Tensors& inputs) {
-          return Tensors{cuda::rotate_first(inputs[0], turned_heads, turns.to(inputs[0].device()))};
+          return Tensors{cuda::rotate_first(inputs[0], turned_heads, turns.to(inputs[0].device()), Kernels::fused)};
         },
         bf16 ? test::bf16_tolerance(1) : test::fp32_tolerance(2));
   }
@@ -180,7 +193,8 @@ TEST_P(GpuOps, NormsMatchTheirDefinitionOnRandomShapes) {
     if (form.norm == NormKind::layer_norm) inputs.push_back(normal({width}));
     const auto operation = [&](const Tensors& t) {
       const Affine norm = {t[3], t.size() > 4 ? t[4] : at::Tensor()};
-      const auto [stream, operand] = cuda::add_and_normalize(t[0], {t[1], t[2]}, norm, form, t[1].scalar_type());
+      const auto [stream, operand] =
+          cuda::add_and_normalize(t[0], {t[1], t[2]}, norm, form, t[1].scalar_type(), Kernels::fused);
       return Tensors{stream, operand};
     };
     expect_matches_in_fp64(inputs, operation, bf16 ? test::bf16_tolerance(1) : test::fp32_tolerance(rows + width));

@@ -35,7 +35,7 @@ TEST_P(TunedBlock, IsNamedAfterItsInstructionSet) {
   EXPECT_EQ(block_kernels({}, {}), name == "amx" ? "avx512" : name);
   EXPECT_EQ(block_kernels({}, {.kernels = Kernels::reference}), "reference");
   EXPECT_EQ(block_kernels({}, {.precision = Precision::bf16}), cpu::has_bf16_kernels() ? name : "reference");
-  EXPECT_EQ(block_kernels({}, {.device = c10::kCUDA}), "reference");
+  EXPECT_EQ(block_kernels({}, {.device = c10::kCUDA}), "libtorch");
 }
 
 TEST_P(TunedBlock, MatchesItsDefinitionOnRandomShapesAndForms) {

@@ -11,6 +11,7 @@
 #include "solvers/clusters.hpp"
 #include "solvers/derivatives.hpp"
 #include "support/refusal.hpp"
+#include "support/tensors.hpp"
 
 namespace abrupt {
 namespace {
@@ -47,8 +48,11 @@ TEST(Curvature, IsZeroForALinearLossAndIgnoresAnUnusedParameter) {
   EXPECT_TRUE(test::refuses([&] { curvature([&] { return used.sqrt().sum(); }, {used}); }, "finite"));
 }
 
-TEST(LearningCoefficient, HasTheClosedFormOfAQuadratic) {
-  const at::Tensor values = at::linspace(0, 100, 200, at::kDouble), point = leaf(200);
+ABRUPT_DEVICE_SUITE(Sgld);
+
+TEST_P(Sgld, GivesTheClosedFormOfAQuadraticsLearningCoefficient) {
+  const at::Tensor values = at::linspace(0, 100, 200, at::kDouble).to(device());
+  const at::Tensor point = values.new_zeros({200}).requires_grad_();
   const SgldOptions options = {.step_size = 5e-4, .draws = 600};
   // The offset differs from batch to batch, as a real loss's does.
   const auto loss = [&](int64_t batch) { return (values * point.square()).sum() / 2 + 100 * std::sin(batch); };

@@ -50,7 +50,7 @@ struct Analysis {
 
 /// What the `type` names of a config mean. Built-in names never hold a dot, so give yours one.
 struct Registry {
-  /// Holds the built-in tasks, rules and models.
+  /// Holds the built-in tasks and rules, and the built-in models other than the transformer.
   Registry();
 
   std::map<std::string, TaskType> tasks;

@@ -7,14 +7,9 @@ namespace abrupt {
 /// The precision of matrix products. Weights, sums and the loss are always fp32.
 enum class Precision { fp32, bf16 };
 
-/// What runs a model's operations: the fastest code for the device, the plain LibTorch definitions, or the GPU's code
-/// on any device.
+/// What runs a model's operations: the fastest code that has passed its tests on the device, the plain LibTorch
+/// definitions, or on any device the GPU's code, with this library's own CUDA kernels and graphs where it has them.
 enum class Kernels { tuned, reference, fused };
-
-/// Whether the GPU's code runs.
-inline bool is_fused(Kernels kernels, c10::Device device) {
-  return kernels == Kernels::fused || (kernels == Kernels::tuned && !device.is_cpu());
-}
 
 /// Where and how a model computes.
 struct Compute {

@@ -76,7 +76,7 @@ class Architecture {
   /// Whether no output depends on a later position.
   virtual bool is_causal() const { return false; }
 
-  virtual ModelSizes sizes() const { return {}; }
+  virtual ModelSizes model_sizes() const { return {}; }
 
   /// Resets any entries that the model holds fixed, in a parameter that has got its values from elsewhere.
   virtual void constrain(const Parameter& /*parameter*/) const {}
@@ -87,7 +87,8 @@ class Architecture {
   /// The state at the last of the `state_points`, after any final norm.
   virtual at::Tensor normalize_last_state(const at::Tensor& state, const Weights& /*weights*/) const { return state; }
 
-  /// The points from which `forward_from` can go on, one a layer. Ablations then skip the layers below an edit.
+  /// The points from which `forward_from` can go on, one a layer. Given those and the width, ablations skip the layers
+  /// below an edit.
   virtual std::vector<std::string> entry_points() const { return {}; }
   virtual at::Tensor forward_from(int64_t entry_point, at::Tensor state, const Weights& weights,
                                   const at::Tensor& attention_mask, const ActiveHooks& hook,
@@ -95,7 +96,7 @@ class Architecture {
 
   /// The name of the code that trains it, which run.json records. `has_mask`: whether the inputs have an attention
   /// mask.
-  virtual std::string kernels(const Compute& /*compute*/, bool /*has_mask*/) const { return "reference"; }
+  virtual std::string training_kernels(const Compute& /*compute*/, bool /*has_mask*/) const { return "reference"; }
 
   /// The bytes that it keeps for the backward pass of that many sequences, or a lower bound.
   virtual double activation_bytes(int64_t /*sequences*/, int64_t /*positions*/, const Compute& /*compute*/) const {

@@ -58,8 +58,9 @@ class Model {
   /// The architecture's `weight_layout`, with the preset applied, and `mlp_width` and `positions` filled in. Refuses a
   /// model that has none.
   const ModelOptions& options() const;
-  /// Each token's embedding, [vocabulary, width]; undefined if the architecture shows none.
-  at::Tensor token_embeddings() const { return architecture_->token_embeddings(tensors_); }
+  /// Each token's embedding, [vocabulary, width]. Refuses a model that has none.
+  at::Tensor token_embeddings() const;
+  bool has_token_embeddings() const { return architecture_->token_embeddings(tensors_).defined(); }
 
  private:
   Model() = default;

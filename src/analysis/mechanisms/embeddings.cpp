@@ -147,7 +147,6 @@ Measure prepare_embeddings(const Model& final_model, const Batch& batch, std::op
     tokens = common_tokens(tokens);
   }
   const auto positions = at::arange(batch.tokens.size(1));
-  if (!final_model.token_embeddings().defined()) throw InputError("the model shows no embeddings of tokens");
   const Cloud final_tokens(final_model.token_embeddings(), tokens);
   std::optional<Cloud> final_positions;  // a rotary model has none
   if (final_model.weights().contains("pos_embed.weight")) {
@@ -180,9 +179,8 @@ Analysis embeddings_analysis() {
     return prepare_embeddings(subject.final_model, batch, task_of(subject)->relations(sequences(batch, 0, 1)).columns);
   };
   const auto why_not_applicable = [](const Subject& subject) {
-    return subject.final_model.token_embeddings().defined()
-               ? ""
-               : "it needs token embeddings, such as the built-in transformer's";
+    return subject.final_model.has_token_embeddings() ? ""
+                                                      : "it needs token embeddings, such as the built-in transformer's";
   };
   return {.prepare = prepare,
           .uses_final_model = true,

@@ -45,9 +45,9 @@ double TransformerArchitecture::activation_bytes(int64_t sequences, int64_t posi
   const ModelOptions& model = options_;
   const bool bf16 = compute.precision == Precision::bf16;
   const int64_t patterns = model.block.heads * positions;
-  const std::string path = kernels(compute, false);
+  const std::string path = training_kernels(compute, false);
   Kept kept = by_reference(model, patterns, bf16);
-  if (path == "fused") {
+  if (path == "fused" || path == "libtorch") {
     const auto attention = ops::cuda::choose_attention(model.block, model.width, positions, compute);
     kept = by_fused(model, attention == ops::cuda::Attention::definition ? patterns : 0, bf16);
   } else if (path != "reference") {

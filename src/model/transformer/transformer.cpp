@@ -101,12 +101,12 @@ void TransformerArchitecture::constrain(const Parameter& parameter) const {
   if (parameter.name == "embed.weight" && options_.zero_token) parameter.value.detach()[*options_.zero_token].zero_();
 }
 
-ModelSizes TransformerArchitecture::sizes() const {
+ModelSizes TransformerArchitecture::model_sizes() const {
   return {options_.layers,         options_.width,     options_.mlp_width.value_or(0), options_.block.heads,
           head_width_of(options_), options_.positions, options_.block.attention_window};
 }
 
-std::string TransformerArchitecture::kernels(const Compute& compute, bool has_mask) const {
+std::string TransformerArchitecture::training_kernels(const Compute& compute, bool has_mask) const {
   return has_mask ? "reference" : ops::block_kernels(options_.block, compute);
 }
 

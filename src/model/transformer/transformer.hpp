@@ -22,14 +22,14 @@ class TransformerArchitecture : public Architecture {
   std::vector<std::string> state_points() const override;
   std::vector<std::string> patch_points() const override;
   bool is_causal() const override { return options_.block.causal; }
-  ModelSizes sizes() const override;
+  ModelSizes model_sizes() const override;
   void constrain(const Parameter& parameter) const override;
   at::Tensor token_embeddings(const Weights& weights) const override;
   at::Tensor normalize_last_state(const at::Tensor& state, const Weights& weights) const override;
   std::vector<std::string> entry_points() const override;
   at::Tensor forward_from(int64_t layer, at::Tensor state, const Weights& weights, const at::Tensor& attention_mask,
                           const ActiveHooks& hook, const Compute& compute) const override;
-  std::string kernels(const Compute& compute, bool has_mask) const override;
+  std::string training_kernels(const Compute& compute, bool has_mask) const override;
   double activation_bytes(int64_t sequences, int64_t positions, const Compute& compute) const override;
   const ModelOptions* weight_layout() const override { return &options_; }
 

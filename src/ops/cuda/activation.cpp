@@ -45,9 +45,11 @@ struct AddAndActivate : torch::autograd::Function<AddAndActivate> {
 
 }  // namespace
 
-at::Tensor add_and_activate(const at::Tensor& input, const at::Tensor& bias, Activation activation, bool gated) {
+at::Tensor add_and_activate(const at::Tensor& input, const at::Tensor& bias, Activation activation, bool gated,
+                            Kernels kernels) {
   if constexpr (built) {
-    if (has_packs(input) && (!gated || input.size(-1) % (2 * pack_size) == 0) && suits(bias, input)) {
+    if (kernels == Kernels::fused && has_packs(input) && (!gated || input.size(-1) % (2 * pack_size) == 0) &&
+        suits(bias, input)) {
       return AddAndActivate::apply(packed(input), if_any(bias), activation, gated);
     }
   }

@@ -14,6 +14,11 @@
 namespace abrupt::ops::cuda {
 namespace {
 
+/// LibTorch's fused attention pads a sequence to 128 positions, which wastes most of the work on a shorter one.
+constexpr int64_t fewest_libtorch_positions = 32;
+/// It also gives each sequence a row of its grid of blocks, which has this many.
+constexpr int64_t most_libtorch_sequences = 65535;
+
 /// `joined` is [batch, position, 3, head, head width].
 at::Tensor plain_attend(const at::Tensor& joined, const BlockForm& form) {
   const auto parts = joined.permute({2, 0, 3, 1, 4}).unbind();
@@ -79,27 +84,28 @@ Heads heads_of(const BlockForm& form, int64_t width, int64_t positions, Precisio
 
 Attention choose_attention(const BlockForm& form, int64_t width, int64_t positions, const Compute& compute) {
   if constexpr (built) {
-    if (has_kernels(compute.device)) {
+    if (compute.kernels == Kernels::fused && has_kernels(compute.device)) {
       const c10::DeviceGuard on_device(compute.device);
-      return attention_fits(heads_of(form, width, positions, compute.precision)) ? Attention::kernel
-                                                                                 : Attention::libtorch;
+      if (attention_fits(heads_of(form, width, positions, compute.precision))) return Attention::kernel;
     }
   }
-  return compute.device.is_cpu() ? Attention::definition : Attention::libtorch;
+  const bool is_gpu = !compute.device.is_cpu() || has_kernels(compute.device);
+  return is_gpu && positions >= fewest_libtorch_positions ? Attention::libtorch : Attention::definition;
 }
 
-at::Tensor attend(const at::Tensor& input, const BlockForm& form) {
+at::Tensor attend(const at::Tensor& input, const BlockForm& form, Kernels kernels) {
   const int64_t positions = input.size(1), width = input.size(2) / 3;
   const Precision precision = input.scalar_type() == at::kBFloat16 ? Precision::bf16 : Precision::fp32;
-  const Attention choice = choose_attention(form, width, positions, {input.device(), precision});
+  const Attention choice = choose_attention(form, width, positions, {input.device(), precision, kernels});
   if constexpr (built) {
     if (choice == Attention::kernel && has_packs(input)) {
       return Attend::apply(packed(input), heads_of(form, width, positions, precision, input.size(0)));
     }
   }
   const at::Tensor joined = input.unflatten(-1, {3, form.heads, -1});
-  return (choice == Attention::libtorch ? AttendInLibtorch::apply(joined, form.causal) : plain_attend(joined, form))
-      .flatten(2);
+  if (choice != Attention::libtorch || input.size(0) > most_libtorch_sequences)
+    return plain_attend(joined, form).flatten(2);
+  return AttendInLibtorch::apply(joined, form.causal).flatten(2);
 }
 
 }  // namespace abrupt::ops::cuda

@@ -14,6 +14,12 @@
 namespace abrupt::ops {
 namespace {
 
+/// Our own CUDA kernels join `tuned` only once they have passed their tests on a GPU. Until then a GPU's `tuned` code
+/// is the same block and readout, with LibTorch's operations between the products.
+bool takes_gpu_code(const Compute& compute) {
+  return compute.kernels == Kernels::fused || (compute.kernels == Kernels::tuned && !compute.device.is_cpu());
+}
+
 std::optional<std::string> fused_kernels(const BlockForm& form, const Compute& compute) {
   [[maybe_unused]] const auto& [heads, norm, norm_place, norm_epsilon, activation, causal, key_heads, gated_mlp,
                                 position_encoding, rotary_base, rotary_fraction, rotary_scaling, head_width,
@@ -22,7 +28,8 @@ std::optional<std::string> fused_kernels(const BlockForm& form, const Compute& c
       parallel_branches || attention_window) {
     return std::nullopt;
   }
-  return is_fused(compute.kernels, compute.device) ? std::optional<std::string>("fused") : std::nullopt;
+  if (!takes_gpu_code(compute)) return std::nullopt;
+  return compute.kernels == Kernels::fused ? "fused" : "libtorch";
 }
 
 bool supports_fused_block(const BlockCall& call) {
@@ -32,14 +39,12 @@ bool supports_fused_block(const BlockCall& call) {
   return fused_kernels(form, compute) && !mask.defined() && !tap;
 }
 
-at::Tensor fused_block(const BlockCall& call) {
-  return cuda::block(call.input, call.weights, call.form, call.compute.precision);
-}
+at::Tensor fused_block(const BlockCall& call) { return cuda::block(call.input, call.weights, call.form, call.compute); }
 
 bool supports_gpu_read_out(const ReadOutCall& call) {
   const auto& [states, weights, compute] = call;
-  return is_fused(compute.kernels, compute.device) && compute.precision == Precision::bf16 &&
-         states.scalar_type() == at::kFloat && weights.weight.size(0) >= many_classes;
+  return takes_gpu_code(compute) && compute.precision == Precision::bf16 && states.scalar_type() == at::kFloat &&
+         weights.weight.size(0) >= many_classes;
 }
 
 at::Tensor gpu_read_out(const ReadOutCall& call) {
@@ -51,7 +56,7 @@ at::Tensor gpu_read_out(const ReadOutCall& call) {
 
 bool supports_gpu_cross_entropy(const CrossEntropyCall& call) {
   const auto& [logits, targets, kernels] = call;
-  return is_fused(kernels, logits.device()) && logits.size(-1) >= many_classes;
+  return kernels == Kernels::fused && logits.size(-1) >= many_classes;
 }
 
 at::Tensor gpu_cross_entropy(const CrossEntropyCall& call) { return cuda::cross_entropy(call.logits, call.targets); }
@@ -59,8 +64,8 @@ at::Tensor gpu_cross_entropy(const CrossEntropyCall& call) { return cuda::cross_
 bool supports_gpu_unit_rms(const MatricesCall& call) {
   constexpr int64_t longest = 1 << 17;  // the kernel gives a row to one multiprocessor
   const auto& [values, kernels] = call;
-  return is_fused(kernels, values.device()) && cuda::is_gpu_fp32(values) && values.numel() > 0 &&
-         values.size(-1) <= longest && needs_no_gradient(values);
+  return kernels == Kernels::fused && cuda::is_gpu_fp32(values) && values.numel() > 0 && values.size(-1) <= longest &&
+         needs_no_gradient(values);
 }
 
 at::Tensor gpu_unit_rms(const MatricesCall& call) {
@@ -77,7 +82,7 @@ bool supports_gpu_adam(const AdamCall& call) {
   const auto& [parameters, step, kernels] = call;
   [[maybe_unused]] const auto& [learning_rate, beta1, beta2, epsilon, count] = step;
   const at::Tensor& weight = parameters.front().weight;
-  return is_fused(kernels, weight.device()) && cuda::is_gpu_fp32(weight) && is_dense_fp32(parameters.front());
+  return kernels == Kernels::fused && cuda::is_gpu_fp32(weight) && is_dense_fp32(parameters.front());
 }
 
 void gpu_adam(const AdamCall& call) {

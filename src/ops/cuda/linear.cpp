@@ -4,14 +4,16 @@
 #include <ATen/ops/addmm.h>
 #include <ATen/ops/mm.h>
 
+#include "core/device.hpp"
 #include "ops/custom_backward.hpp"
 
 namespace abrupt::ops::cuda {
 namespace {
 
-/// A GPU can write the fp32 sums of a bf16 product without rounding them.
+/// A GPU with bf16 hardware can write the fp32 sums of a bf16 product without rounding them.
 at::Tensor product_as(at::ScalarType type, const at::Tensor& left, const at::Tensor& right) {
-  return type != left.scalar_type() && left.is_cuda() ? at::mm(left, right, type) : at::mm(left, right).to(type);
+  const bool widens = left.scalar_type() == at::kBFloat16 && type == at::kFloat;
+  return widens && left.is_cuda() && has_bf16(left.device()) ? at::mm(left, right, type) : at::mm(left, right).to(type);
 }
 
 struct ApplyJoined : torch::autograd::Function<ApplyJoined> {

@@ -72,15 +72,16 @@ struct AddAndNormalize : torch::autograd::Function<AddAndNormalize> {
 }  // namespace
 
 Joined add_and_normalize(const at::Tensor& stream, const Branch& branch, const Affine& norm, const BlockForm& form,
-                         std::optional<at::ScalarType> operand_type) {
+                         std::optional<at::ScalarType> operand_type, Kernels kernels) {
   if constexpr (built) {
     const at::Tensor& product = branch.product.defined() ? branch.product : stream;
     const at::ScalarType type = operand_type.value_or(product.scalar_type());
     const bool product_fits = !branch.product.defined() || (has_packs(product) && product.scalar_type() == type &&
                                                             product.sizes() == stream.sizes());
     const at::Tensor bias = form.norm == NormKind::layer_norm ? norm.bias : at::Tensor();
-    if (is_gpu_fp32(stream) && has_packs(stream) && stream.size(-1) <= widest_norm && product_fits &&
-        suits(branch.bias, stream) && norm.weight.defined() && suits(norm.weight, stream) && suits(bias, stream)) {
+    if (kernels == Kernels::fused && is_gpu_fp32(stream) && has_packs(stream) && stream.size(-1) <= widest_norm &&
+        product_fits && suits(branch.bias, stream) && norm.weight.defined() && suits(norm.weight, stream) &&
+        suits(bias, stream)) {
       const Call call = {form,          type, operand_type.has_value(), branch.product.defined(), branch.bias.defined(),
                          bias.defined()};
       const variable_list outputs = AddAndNormalize::apply(packed(stream), if_any(branch.product), if_any(branch.bias),

@@ -32,9 +32,9 @@ struct RotateFirst : torch::autograd::Function<RotateFirst> {
 
 }  // namespace
 
-at::Tensor rotate_first(const at::Tensor& heads, int64_t turned_heads, const at::Tensor& turns) {
+at::Tensor rotate_first(const at::Tensor& heads, int64_t turned_heads, const at::Tensor& turns, Kernels kernels) {
   if constexpr (built) {
-    if (has_packs(heads) && has_packs(turns)) {
+    if (kernels == Kernels::fused && has_packs(heads) && has_packs(turns)) {
       const Rotation rotation = {.rows = rows_of(heads, heads.scalar_type()),
                                  .positions = static_cast<int>(heads.size(1)),
                                  .heads = static_cast<int>(heads.size(2)),

@@ -2,7 +2,7 @@
 
 /** The question of each built-in analysis, and what draws those of its figures that cannot be declared. */
 const ANALYSES = new Map([
-  ...METHOD_SECTIONS,
+  ...METHOD_SECTIONS.first,
   ["copying", ["Does the model only repeat its input?"]],
   ["attention", ["Where does each head look?", attentionFigures]],
   ["ablation", ["Which heads does it need?", ablationFigures]],
@@ -21,6 +21,7 @@ const ANALYSES = new Map([
   ["gradient_noise", ["How much of the gradient is noise?"]],
   ["trajectories", ["Which targets are learned when?"]],
   ["connectivity", ["Do two models share a basin?"]],
+  ...METHOD_SECTIONS.last,
 ]);
 
 /** A prefix keeps the name of a program's own analysis apart from the page's other ids. */

@@ -1,7 +1,7 @@
 // What the analyses share: selecting rows of a tidy table, and drawing them at a step or through training.
 
-/** Entries of `ANALYSES`, which the scripts of src/methods/ add. */
-const METHOD_SECTIONS = [];
+/** Entries of `ANALYSES`, which the scripts of src/methods/ add, for before and after the core's own. */
+const METHOD_SECTIONS = { first: [], last: [] };
 
 const where = (rows, wanted) =>
   rows.filter((row) => Object.entries(wanted).every(([key, value]) => (row[key] ?? null) === value));

@@ -68,7 +68,7 @@ at::Tensor Pass::read_out(const std::string& name, const at::Tensor& input) cons
   return ops::linear(input, affine(weights, name), Precision::fp32);
 }
 
-std::string Network::kernels(const Compute& compute, bool /*has_mask*/) const {
+std::string Network::training_kernels(const Compute& compute, bool /*has_mask*/) const {
   const bool is_tuned =
       compute.kernels == Kernels::tuned && compute.precision == Precision::fp32 && compute.device.is_cpu();
   return is_tuned ? ops::block_kernels({}, compute) : "reference";

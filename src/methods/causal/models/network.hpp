@@ -48,7 +48,7 @@ class Network : public Architecture {
  public:
   /// With the variances of PyTorch's layers, and biases of 0 but for that of `embed`.
   void initialize(const Parameter& parameter, uint64_t seed) const override;
-  std::string kernels(const Compute& compute, bool has_mask) const override;
+  std::string training_kernels(const Compute& compute, bool has_mask) const override;
 };
 
 /// What each variable may read, bool [batch, effect, cause]: the attention mask, or without one the earlier variables.

@@ -78,4 +78,4 @@ function graphFigures(place, rows) {
   });
 }
 
-METHOD_SECTIONS.push(["graph", ["What causes what?", graphFigures]]);
+METHOD_SECTIONS.first.push(["graph", ["What causes what?", graphFigures]]);

@@ -1,1 +1,1 @@
-METHOD_SECTIONS.push(["quantization", ["What survives rounding?"]]);
+METHOD_SECTIONS.last.push(["quantization", ["What survives rounding?"]]);

@@ -1,1 +1,1 @@
-METHOD_SECTIONS.push(["transport", ["How far do the hidden states move?"]]);
+METHOD_SECTIONS.last.push(["transport", ["How far do the hidden states move?"]]);
