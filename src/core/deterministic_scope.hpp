@@ -11,12 +11,12 @@ namespace abrupt {
 class DeterministicScope {
  public:
   DeterministicScope() {
-    const std::lock_guard lock(mutex_);
-    if (scopes_++ == 0) callers_settings_ = exchange({.on = true, .only_warns = false, .fills_new_tensors = false});
+    const std::lock_guard lock(mutex);
+    if (scopes++ == 0) callers_settings = exchange({.on = true, .only_warns = false, .fills_new_tensors = false});
   }
   ~DeterministicScope() {
-    const std::lock_guard lock(mutex_);
-    if (--scopes_ == 0) exchange(callers_settings_);
+    const std::lock_guard lock(mutex);
+    if (--scopes == 0) exchange(callers_settings);
   }
   DeterministicScope(const DeterministicScope&) = delete;
   DeterministicScope& operator=(const DeterministicScope&) = delete;
@@ -35,9 +35,9 @@ class DeterministicScope {
     return old;
   }
 
-  static inline std::mutex mutex_;
-  static inline int scopes_ = 0;
-  static inline Settings callers_settings_ = {};
+  static inline std::mutex mutex;
+  static inline int scopes = 0;
+  static inline Settings callers_settings = {};
 };
 
 }  // namespace abrupt

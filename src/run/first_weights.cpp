@@ -109,7 +109,7 @@ Json FirstWeights::store(const std::filesystem::path& folder) const {
 std::optional<std::filesystem::path> imported_copy(const Run& run) {
   if (run.origin() != Origin::imported && run.origin() != Origin::series) return std::nullopt;
   const Json imported = read_record(run.folder()).first_weights.at("imported");
-  const std::filesystem::path copy = run.folder() / run_folder::imported;
+  std::filesystem::path copy = run.folder() / run_folder::imported;
   for (const auto& [file, checksum] : imported.at("crc32c").items()) verify(copy / file, checksum);
   return copy;
 }

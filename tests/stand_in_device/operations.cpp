@@ -36,7 +36,7 @@ at::Tensor on_host(const at::Tensor& tensor) {
   return at::from_blob(flipped(tensor.const_data_ptr()), tensor.sizes(), tensor.strides(), tensor.scalar_type());
 }
 
-// NOLINTBEGIN(performance-unnecessary-value-param): the signatures are LibTorch's.
+// NOLINTBEGIN(bugprone-return-const-ref-from-parameter): the signatures are LibTorch's.
 
 at::Tensor empty(at::IntArrayRef sizes, std::optional<at::ScalarType> scalar_type, std::optional<at::Layout> /*layout*/,
                  std::optional<at::Device> /*device*/, std::optional<bool> /*pinned*/,
@@ -53,8 +53,6 @@ at::Tensor empty_strided(at::IntArrayRef sizes, at::IntArrayRef strides, std::op
                                            c10::dtype_or_default(scalar_type));
 }
 
-// NOLINTEND(performance-unnecessary-value-param)
-
 /// For an output, whose values are lost.
 const at::Tensor& resize(const at::Tensor& tensor, at::IntArrayRef sizes, std::optional<at::MemoryFormat> format) {
   if (tensor.sizes() == sizes) return tensor;
@@ -64,6 +62,8 @@ const at::Tensor& resize(const at::Tensor& tensor, at::IntArrayRef sizes, std::o
   tensor.unsafeGetTensorImpl()->set_sizes_contiguous(sizes);
   return tensor;
 }
+
+// NOLINTEND(bugprone-return-const-ref-from-parameter)
 
 at::Tensor copy(const at::Tensor& from, const at::Tensor& to, bool non_blocking) {
   if (!is_inside_launch) {

@@ -28,6 +28,7 @@ at::Tensor for_attention(const at::Tensor& joined, const BlockForm& form, Kernel
 /// Takes the biases out of a map, side by side, for the operation after it to add.
 at::Tensor take_biases(JoinedLinear& map) {
   std::vector<at::Tensor> biases;
+  biases.reserve(map.parts.size());
   for (Affine& part : map.parts) biases.push_back(std::exchange(part.bias, {}));
   return biases.size() == 1 || !biases.front().defined() ? biases.front() : at::cat(biases);
 }
