@@ -78,7 +78,11 @@ TEST_P(GpuOps, TheDefaultBlockMatchesItsDefinitionAndRepeats) {
     for (const Precision precision : {Precision::fp32, Precision::bf16}) {
       const Compute by_default = {device(), precision};
       expect_matches_definition(block, by_default);
-      const auto again = [&] { return results(block, leaves(block.tensors, at::kFloat, device()), by_default); };
+      const auto again = [&] {
+        Tensors all = results(block, leaves(block.tensors, at::kFloat, device()), by_default);
+        std::erase_if(all, [](const at::Tensor& tensor) { return !tensor.defined(); });  // an RMS norm's bias
+        return all;
+      };
       EXPECT_TRUE(std::ranges::equal(again(), again(), &at::Tensor::equal));
     }
   }
