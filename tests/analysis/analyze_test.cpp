@@ -4,11 +4,11 @@
 
 #include "abrupt/tasks/evaluate.hpp"
 #include "abrupt/train/train.hpp"
+#include "analysis/built_in.hpp"
 #include "analysis/planted.hpp"
 #include "core/device.hpp"
 #include "core/names.hpp"
 #include "io/json_files.hpp"
-#include "run/built_in_parts.hpp"
 #include "support/parity.hpp"
 #include "support/refusal.hpp"
 #include "support/scratch.hpp"
@@ -56,7 +56,7 @@ TEST_F(Analyze, RunsWhatFitsAProgramsOwnTaskOnAnySplit) {
   const auto summary = analyze(run, {.split = "train"});
   EXPECT_EQ(listing(keys_of(summary.tables)),
             "ablation, attention, embeddings, geometry, logit_lens, patching, signatures, test.bias, transplant");
-  EXPECT_EQ(summary.left_out.size() + summary.tables.size(), built_in_parts().analyses.size());
+  EXPECT_EQ(summary.left_out.size() + summary.tables.size(), analysis::known(run.registry()).size());
   analyze(run, {.names = {"ablation"}});
 
   const ComputeScope threads(run.config().at("threads"));  // as the analyses run: a product may round by its threads
