@@ -6,6 +6,7 @@
 
 #include "abrupt/tasks/evaluate.hpp"
 #include "core/transfer.hpp"
+#include "tasks/batches.hpp"
 
 namespace abrupt {
 namespace {
@@ -21,15 +22,6 @@ bool are_alike(const Batch& left, const Batch& right) {
          });
 }
 
-/// A batch like `example` on the device, whose tensors are yet to be filled.
-Batch empty_batch_like(Batch example, c10::Device device) {
-  for (const auto member : input_tensors) {
-    at::Tensor& tensor = example.*member;
-    if (tensor.defined()) tensor = at::empty(tensor.sizes(), tensor.options().device(device));
-  }
-  return example;
-}
-
 }  // namespace
 
 std::optional<at::Tensor> GraphedPasses::run(const Model& model, const Batch& batch, double share) {
@@ -37,7 +29,10 @@ std::optional<at::Tensor> GraphedPasses::run(const Model& model, const Batch& ba
   auto pass = std::ranges::find_if(passes_, [&](const Pass& kept) { return are_alike(kept.inputs, batch); });
   if (pass == passes_.end()) {
     if (passes_.size() == most_shapes) return std::nullopt;
-    pass = passes_.insert(pass, Pass{empty_batch_like(batch, compute.device)});
+    const auto empty_on_device = [&](const at::Tensor& tensor) {
+      return at::empty(tensor.sizes(), tensor.options().device(compute.device));
+    };
+    pass = passes_.insert(pass, Pass{map_tensors(batch, empty_on_device)});
   }
   for (const auto member : input_tensors) {
     if ((batch.*member).defined()) send_into(pass->inputs.*member, batch.*member);

@@ -81,8 +81,7 @@ at::Tensor gpu_unit_rms(const MatricesCall& call) {
 bool supports_gpu_adam(const AdamCall& call) {
   const auto& [parameters, step, kernels] = call;
   [[maybe_unused]] const auto& [learning_rate, beta1, beta2, epsilon, count] = step;
-  const at::Tensor& weight = parameters.front().weight;
-  return kernels == Kernels::fused && cuda::is_gpu_fp32(weight) && is_dense_fp32(parameters.front());
+  return kernels == Kernels::fused && cuda::is_gpu_fp32(parameters.front().weight) && is_dense_fp32(parameters.front());
 }
 
 void gpu_adam(const AdamCall& call) {
