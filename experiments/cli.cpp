@@ -73,7 +73,9 @@ class CommandLine {
         context_{registry} {
     app_.set_version_flag("--version", ABRUPT_VERSION);
     app_.require_subcommand(1);
-    app_.footer("Exit status: 0, 2 for bad input, 1 for a failure, 130 after an interrupt.");
+    app_.footer(
+        "The command of the Python package also takes --plugin FILE.py, and then knows the types that the file "
+        "registers.\nExit status: 0, 2 for bad input, 1 for a failure, 130 after an interrupt.");
     add_training();
     add_sweep();
     add_forecast();
@@ -86,6 +88,9 @@ class CommandLine {
   }
 
   int run(int argc, const char* const* argv) {
+    if (std::any_of(argv + 1, argv + argc,
+                    [](std::string_view word) { return word == "--plugin" || word.starts_with("--plugin="); }))
+      throw InputError("--plugin needs Python; run the command that the Python package installs, or python -m abrupt");
     require_known(app_, {argv + 1, argv + argc});
     try {
       app_.parse(argc, argv);
@@ -231,7 +236,7 @@ class CommandLine {
     {
       auto [sub, analyze] = commands_.add<Analyze>("analyze", "Look inside a run's checkpoints, and redraw its report",
                                                    "runs/quick ablation probes --steps all");
-      add_run(sub, analyze.run);
+      sub.add_option("RUN", analyze.run, "A run folder, or a study, for all of its runs")->required();
       sub.add_option("NAME", analyze.names,
                      "Of " + listing(keys_of(analysis::known(context_.registry))) +
                          " (default: all that fit the task, but for the slow ones)");
@@ -241,14 +246,25 @@ class CommandLine {
         std::istringstream list(text + ",");
         for (std::string step; std::getline(list, step, ',');) arguments.steps.push_back(parse_count("--steps", step));
       };
-      sub.add_option_function<std::string>("--steps", read_steps,
-                                           "The checkpoints (default: before and after the main drop, and the last)")
+      sub.add_option_function<std::string>(
+             "--steps", read_steps,
+             "The checkpoints (default: around the main drop and the last; more for a cheap analysis)")
           ->type_name("all|N,...");
       sub.add_option("--split", analyze.split, "The split to measure on (default: held_out)")->type_name("NAME");
       sub.add_option("--with", analyze.other,
                      "The run to compare with, for analyses such as connectivity (default: this one's own checkpoints)")
           ->type_name("RUN");
       add_overrides(sub, analyze.overrides, measuring_keys);
+    }
+    {
+      auto [sub, explain] = commands_.add<Explain>(
+          "explain", "Find what a run's drop was waiting for, by handing its parts to fresh seeds",
+          "runs/markov_chain --out runs/why");
+      add_run(sub, explain.run);
+      sub.add_option("--out", explain.out, "The study folder for the fresh seeds (default: RUN-explained)")
+          ->type_name("STUDY");
+      add_count(sub, "--seeds", explain.seeds, "How many seeds the control and each part get (default: 8)");
+      add_count(sub, "--jobs", explain.jobs, "How many runs to train at once (default: one a core, or one a GPU)");
     }
     {
       auto [sub, complete] = commands_.add<Complete>(

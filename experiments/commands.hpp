@@ -105,6 +105,14 @@ struct Analyze {
 };
 Status run(const Analyze& arguments, const Context& context);
 
+struct Explain {
+  std::string run;
+  std::string out;
+  std::optional<int64_t> seeds;
+  std::optional<int64_t> jobs;
+};
+Status run(const Explain& arguments, const Context& context);
+
 struct Complete {
   std::string file;
   std::string run;

@@ -63,6 +63,11 @@ void print_result(const Json& result, const Context& context) {
   }
 }
 
+void print_findings(const std::vector<std::string>& sentences) {
+  if (!sentences.empty()) std::cout << "\nFindings:\n";
+  for (const std::string& sentence : sentences) std::cout << "- " << sentence << '\n';
+}
+
 std::string describe(const Drop& drop) {
   return detail::concat(drop.metric, drop.after < drop.before ? " drops" : " jumps", " at step ", drop.step, ", from ",
                         brief(drop.before), " to ", brief(drop.after), " (plateau from step ", drop.plateau_start,

@@ -23,6 +23,9 @@ std::string brief(const Json& value);
 /// Prints an object to standard output: as JSON, or a line a key.
 void print_result(const Json& result, const Context& context);
 
+/// Prints sentences to standard output as a list under a heading, if there are any.
+void print_findings(const std::vector<std::string>& sentences);
+
 /// A drop as a sentence.
 std::string describe(const Drop& drop);
 

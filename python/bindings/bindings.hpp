@@ -33,8 +33,9 @@ using WithoutGil = py::call_guard<py::gil_scoped_release>;
 
 /// Raises a Python warning.
 void warn(const std::string& message);
-/// The built-in types, and the tasks that Python has added.
+/// The built-in types, and those that Python has added.
 Registry registry();
+/// A recorded run comes with the module and the data that Python has given it, if any.
 Run open_run(const Path& folder);
 
 inline std::optional<Run> optional_run(const std::optional<Path>& folder) {
@@ -46,5 +47,25 @@ inline at::Tensor or_undefined(const OptionalTensor& tensor) { return tensor.val
 /// Between a `Batch` and Python's, which is made from the dict.
 Batch batch_from(py::handle batch);
 py::dict to_dict(const Batch& batch);
+
+/// From a dict of tensors, [query, key] or with a batch in front.
+std::vector<Relation> relations_from(py::handle relations);
+/// Adds relations of the user's own, as the ideal ones.
+void add_relations(Relations& relations, const std::vector<Relation>& own);
+
+/// A Python object that may be copied and dropped without the GIL.
+using Shared = std::shared_ptr<const py::object>;
+Shared share(py::object object);
+
+/// For PyTorch's generator in a pass of training; empty in evaluation.
+std::optional<uint64_t> seed_of(const Inputs& inputs, const std::string& stream);
+
+/// The keys of a type that Python has added, from a config's fields.
+Json read_options(Fields& fields, Json defaults);
+
+/// `make(options, seed)` gives a `_tasks._Source`.
+TaskType python_task(const Json& defaults, const py::object& make);
+/// `make(options, dimensions)` gives a `_modules.ModuleSource`.
+ModelType python_model(const Json& defaults, const py::object& make);
 
 }  // namespace abrupt::python

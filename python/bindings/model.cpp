@@ -4,7 +4,6 @@
 namespace abrupt::python {
 namespace {
 
-using Optional = std::optional<at::Tensor>;
 using PythonHooks = std::vector<std::pair<std::string, py::function>>;
 
 /// They borrow the functions, and so must not outlive them.
@@ -19,10 +18,17 @@ Hooks hooks_from(const PythonHooks& given) {
   return hooks;
 }
 
-at::Tensor run_forward(const Model& model, const Optional& tokens, const Optional& features, const Optional& mask,
-                       const PythonHooks& hooks) {
-  const at::Tensor none;
-  return model.forward({tokens.value_or(none), features.value_or(none), mask.value_or(none)}, hooks_from(hooks));
+at::Tensor run_forward(const Model& model, const Inputs& inputs, const PythonHooks& hooks) {
+  return model.forward(inputs, hooks_from(hooks));
+}
+
+/// With a `seed`, they are those of a pass of training.
+Inputs make_inputs(const OptionalTensor& tokens, const OptionalTensor& features, const OptionalTensor& mask,
+                   const Weights& labels, std::optional<uint64_t> seed) {
+  Inputs inputs = {or_undefined(tokens), or_undefined(features), or_undefined(mask)};
+  inputs.labels = labels;
+  if (seed) inputs.training = TrainingPass{*seed};
+  return inputs;
 }
 
 at::Tensor run_generate(const Model& model, const at::Tensor& prompts, int64_t count, const PythonHooks& hooks) {
@@ -35,9 +41,18 @@ std::vector<std::string> all_hook_points(const Model& model) {
   return points;
 }
 
-/// Shares the model's weights.
-Model twice_differentiable(const Model& model) {
-  return model.with_weights({}, {model.compute().device, Precision::fp32, Kernels::reference});
+/// The model that computes with these very tensors, on their device. `plain` asks for fp32 and the reference kernels.
+Model with_tensors(const Model& model, const Weights& tensors, bool plain) {
+  const c10::Device device = tensors.at(model.parameters().front().name).device();
+  Compute compute = plain ? Compute{.kernels = Kernels::reference} : model.compute();
+  compute.device = device;
+  return model.with_weights(tensors, compute);
+}
+
+std::map<std::string, std::vector<std::string>> aliases_of(const Model& model) {
+  std::map<std::string, std::vector<std::string>> aliases;
+  for (const Parameter& parameter : model.parameters()) aliases[parameter.name] = parameter.aliases;
+  return aliases;
 }
 
 py::dict parameters_of(const Model& model) {
@@ -49,6 +64,7 @@ py::dict parameters_of(const Model& model) {
 }  // namespace
 
 void bind_model(py::module_& module) {
+  py::class_<Inputs>(module, "Inputs", py::module_local()).def(py::init(&make_inputs));
   py::class_<Model>(module, "Model", py::module_local())
       .def("forward", run_forward, WithoutGil())
       .def("bare", &Model::bare)
@@ -56,7 +72,11 @@ void bind_model(py::module_& module) {
       .def("hook_names", &Model::hook_names)
       .def("all_hook_points", all_hook_points)
       .def("parameters", parameters_of)
-      .def("twice_differentiable", twice_differentiable);
+      .def("stored_tensors", &Model::stored_tensors)
+      .def("aliases", aliases_of)
+      .def("with_tensors", with_tensors)
+      .def("__deepcopy__",
+           [](const Model& model, py::handle /*memo*/) { return model; });  // its tensors come with each call
 }
 
 }  // namespace abrupt::python

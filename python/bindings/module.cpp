@@ -44,7 +44,10 @@ void bind_files(py::module_& module) {
   extern void bind_##name(py::module_&); \
   bind_##name(module)
   ABRUPT_BIND(tasks);
+  ABRUPT_BIND(registry);
   ABRUPT_BIND(model);
+  ABRUPT_BIND(modules);
+  ABRUPT_BIND(mechanisms);
   ABRUPT_BIND(runs);
   ABRUPT_BIND(logs);
   ABRUPT_BIND(training);

@@ -5,23 +5,23 @@
 #include "optim/stochastic_rounding.hpp"
 #include "recording.hpp"
 
-// What a training loop of the user's own gets: a run folder, and SWAN.
+// What a training loop of the user's own gets: a run folder, and the matrix rules that keep no state.
 
 namespace abrupt::python {
 namespace {
 
-Json swan_options(const Json& options) {
+Json rule_options(const std::string& type, const Json& options) {
   Fields fields(options);
-  read_swan(fields);
+  built_in_rules().at(type).make(fields);
   return fields.finish();
 }
 
 /// The weights are on one device, and their gradients are contiguous fp32. With none, this only checks `options`.
 /// `step` seeds the rounding of 16-bit weights.
-void swan_step(const Json& options, const std::vector<at::Tensor>& weights, const std::vector<at::Tensor>& gradients,
-               double learning_rate, uint64_t step) {
+void rule_step(const std::string& type, const Json& options, const std::vector<at::Tensor>& weights,
+               const std::vector<at::Tensor>& gradients, double learning_rate, uint64_t step) {
   Fields fields(options);
-  const std::unique_ptr<UpdateRule> rule = read_swan(fields);
+  const std::unique_ptr<UpdateRule> rule = built_in_rules().at(type).make(fields);
   fields.finish();
   if (weights.empty()) return;
 
@@ -53,8 +53,8 @@ void bind_own_loop(py::module_& module) {
       .def("write_row", &Recording::write_row)
       .def("checkpoint", &Recording::checkpoint, WithoutGil())
       .def("close", &Recording::close, WithoutGil());
-  module.def("swan_options", swan_options);
-  module.def("swan_step", swan_step, WithoutGil());
+  module.def("rule_options", rule_options);
+  module.def("rule_step", rule_step, WithoutGil());
 }
 
 }  // namespace abrupt::python

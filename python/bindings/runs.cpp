@@ -18,11 +18,18 @@ Json main_drop_of(const Run& run) {
   return drop ? to_json(*drop) : Json();
 }
 
+c10::Device device_named(const std::string& name) {
+  if (!is_device_name(name)) throw InputError("device is \"", name, "\", but must be one of auto, cpu, cuda, cuda:N");
+  return find_device(name);
+}
+
+std::pair<Model, Json> load_folder(const Path& source, const std::string& device) {
+  const auto [model, config] = load_hugging_face(source, {device_named(device)}, warn);
+  return {model, config};
+}
+
 Model model_of(const Run& run, int64_t step, const std::optional<std::string>& device) {
-  if (!device) return run.model_at(step);
-  if (!is_device_name(*device))
-    throw InputError("device is \"", *device, "\", but must be one of auto, cpu, cuda, cuda:N");
-  return run.model_at(step, compute_of(run.experiment(), find_device(*device)));
+  return device ? run.model_at(step, compute_of(run.experiment(), device_named(*device))) : run.model_at(step);
 }
 
 NamedTensors weights_of(const Run& run, int64_t step) {
@@ -76,8 +83,6 @@ Json study_tables(const Path& folder) {
 
 }  // namespace
 
-Run open_run(const Path& folder) { return Run(folder, registry(), warn); }
-
 void bind_runs(py::module_& module) {
   py::class_<Run>(module, "Run", py::module_local())
       .def(py::init(&open_run))
@@ -107,9 +112,13 @@ void bind_runs(py::module_& module) {
           [](const Run& run, int64_t step, const Path& out, bool bare) { export_hugging_face(run, step, out, bare); },
           WithoutGil());
 
+  module.def("load_hugging_face", load_folder, WithoutGil());
   module.def("report_runs", report_runs, WithoutGil());
   module.def("report_studies", report_studies, WithoutGil());
   module.def("holds_study", holds_study);
+  module.def(
+      "runs_with_checkpoints", [](const Path& study) { return runs_with_checkpoints(read_study(study)); },
+      WithoutGil());
   module.def("read_study", study_tables, WithoutGil());
   module.def(
       "write_safetensors",

@@ -9,22 +9,6 @@
 namespace abrupt::python {
 namespace {
 
-/// A Python object that may be copied and dropped without the GIL.
-using Shared = std::shared_ptr<const py::object>;
-
-Shared share(py::object object) {
-  return {new py::object(std::move(object)), [](const py::object* held) {
-            const py::gil_scoped_acquire gil;
-            delete held;
-          }};
-}
-
-/// Never destroyed, as Python has ended by then. The GIL guards it.
-Registry& known_types() {
-  static auto* const types = new Registry();
-  return *types;
-}
-
 TaskInfo info_from(const Json& given) {
   TaskInfo info = {.dimensions = {}, .splits = {}, .drops = read_watches(given.at("drops"))};
   Fields fields(given, "the task's info");
@@ -57,27 +41,63 @@ class PythonTask : public Task {
     return batch_from(source_->attr("draw")(split, at::tensor(indices), examples.front().random.bits()));
   }
 
+  ProbeTargets probe_targets(const Batch& batch) const override {
+    const auto own = ask("probe_targets", batch, [](py::handle targets) { return targets.cast<ProbeTargets>(); });
+    return own ? *own : Task::probe_targets(batch);
+  }
+
+  Relations relations(const Batch& batch) const override {
+    Relations all = Task::relations(batch);
+    add_relations(all, ask("relations", batch, relations_from).value_or(std::vector<Relation>()));
+    return all;
+  }
+
+  Batch counterfactual(const Batch& batch) const override {
+    const auto own = ask("counterfactual", batch, batch_from);
+    return own ? *own : Task::counterfactual(batch);
+  }
+
  private:
+  /// What a method of the task gives for the batch, unless that is None.
+  template <class Convert>
+  auto ask(const char* method, const Batch& batch, const Convert& convert) const
+      -> std::optional<decltype(convert(py::handle()))> {
+    const py::gil_scoped_acquire gil;
+    const py::object answer = source_->attr("ask")(method, to_dict(batch));
+    return answer.is_none() ? std::nullopt : std::optional(convert(answer));
+  }
+
   TaskInfo info_;
   Shared source_;
 };
 
-/// `make(options, seed)` gives an object with an `info` and a `draw`.
-void add_task(const std::string& type, const Json& defaults, const py::object& make) {
-  known_types().tasks[type] = [defaults, maker = share(make)](Fields& fields, uint64_t seed) {
-    Json options = defaults;
-    for (const auto& option : options.items()) fields.read(option.key(), option.value());
-    fields.finish();
+}  // namespace
+
+TaskType python_task(const Json& defaults, const py::object& make) {
+  return [defaults, maker = share(make)](Fields& fields, uint64_t seed) {
+    const Json options = read_options(fields, defaults);
     const py::gil_scoped_acquire gil;
     return std::make_unique<PythonTask>((*maker)(options, seed));
   };
 }
 
-}  // namespace
+std::vector<Relation> relations_from(py::handle relations) {
+  std::vector<Relation> kinds;
+  for (const auto& [name, holds] : py::dict(py::reinterpret_borrow<py::object>(relations))) {
+    const auto given = holds.cast<at::Tensor>();
+    kinds.push_back({name.cast<std::string>(), (given.dim() == 2 ? given.unsqueeze(0) : given).to(at::kBool)});
+  }
+  return kinds;
+}
 
-Registry registry() {
-  const py::gil_scoped_acquire gil;
-  return known_types();
+void add_relations(Relations& relations, const std::vector<Relation>& own) {
+  if (own.empty()) return;
+  relations.ideal.clear();
+  for (const Relation& relation : own) {
+    std::erase_if(relations.kinds, [&](const Relation& other) { return other.name == relation.name; });
+    relations.kinds.push_back(relation);
+    relations.ideal.push_back(relation.name);
+  }
 }
 
 Batch batch_from(py::handle batch) {
@@ -113,7 +133,6 @@ py::dict to_dict(const Batch& batch) {
 }
 
 void bind_tasks(py::module_& module) {
-  module.def("add_task", add_task);
   module.def("score", [](const at::Tensor& outputs, py::handle given) {
     const Batch batch = batch_from(given);
     const py::gil_scoped_release released;

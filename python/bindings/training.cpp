@@ -4,6 +4,7 @@
 
 #include "abrupt/analysis/analyze.hpp"
 #include "abrupt/hugging_face/import.hpp"
+#include "abrupt/study/explain.hpp"
 #include "abrupt/study/forecast.hpp"
 #include "abrupt/study/fork.hpp"
 #include "abrupt/study/sweep.hpp"
@@ -56,13 +57,34 @@ Json bench_config(const Json& config, const Overrides& overrides, int64_t steps)
   return bench(experiment_from(config, overrides), steps);
 }
 
-std::map<std::string, Path> analyze_run(const Path& run, const std::vector<std::string>& names,
-                                        const std::vector<int64_t>& steps, const std::string& split,
-                                        const Overrides& overrides, const std::optional<Path>& other,
-                                        py::handle progress) {
+std::pair<std::map<std::string, Path>, std::vector<std::string>> analyze_run(
+    const Path& run, const std::vector<std::string>& names, const std::vector<int64_t>& steps, const std::string& split,
+    const Overrides& overrides, const std::optional<Path>& other, py::handle progress) {
   Follower follower(progress);
   const AnalyzeOptions options = {names, steps, split, overrides, optional_run(other)};
-  return analyze(open_run(run), options, follower.monitor()).tables;
+  const AnalyzeSummary summary = analyze(open_run(run), options, follower.monitor());
+  return {summary.tables, summary.findings};
+}
+
+Json explain_run(const Path& run, const Path& out, int64_t seeds, std::optional<uint64_t> first_seed,
+                 std::optional<int64_t> jobs, const Json& parts, py::handle progress) {
+  Follower follower(progress);
+  ExplainOptions options = {seeds, first_seed, jobs};
+  for (const Json& given : parts) {
+    HandedPart& part = options.parts.emplace_back();
+    Fields fields(given, detail::concat("parts[", options.parts.size() - 1, "]"));
+    fields.read("name", part.name);
+    fields.choose("kind", part.kind, {"pattern", "values", "mlp", "embedding"});
+    fields.read("layer", part.layer);
+    fields.read("changes", part.changes);
+    fields.read("placebo", part.placebo);
+    fields.finish();
+  }
+  options.on_stage = [&](const std::string& sentence) {
+    const py::gil_scoped_acquire gil;
+    progress.attr("begin_stage")(sentence);
+  };
+  return explain(open_run(run), out, options, follower.monitor());
 }
 
 Json forecast_run(const Path& run, std::optional<int64_t> step, const std::optional<Path>& study, bool looks_ahead,
@@ -103,6 +125,7 @@ void bind_training(py::module_& module) {
   module.def("import_hugging_face", import_run, WithoutGil());
   module.def("bench", bench_config, WithoutGil());
   module.def("analyze", analyze_run, WithoutGil());
+  module.def("explain", explain_run, WithoutGil());
   module.def("forecast", forecast_run, WithoutGil());
   module.def("sweep", train_sweep, WithoutGil());
   module.def(

@@ -1,12 +1,13 @@
 #include "abrupt/analysis/analyze.hpp"
 
 #include <algorithm>
-#include <cstdlib>
 #include <set>
 #include <string_view>
 
 #include "analysis/built_in.hpp"
 #include "analysis/figures.hpp"
+#include "analysis/findings.hpp"
+#include "analysis/steps.hpp"
 #include "analysis/stored_table.hpp"
 #include "analysis/weights/recorded.hpp"
 #include "config/fingerprint.hpp"
@@ -27,6 +28,9 @@ namespace {
 
 using Analyses = std::map<std::string, Analysis>;
 
+// For one checkpoint. Two cores do some 10¹¹ operations a second.
+constexpr double most_cheap_operations = 4e11, least_slow_operations = 3e13;
+
 Analyses choose_analyses(const Subject& subject, const Analyses& known, const std::vector<std::string>& names,
                          std::map<std::string, std::string>& left_out) {
   const auto known_names = keys_of(known);
@@ -36,7 +40,10 @@ Analyses choose_analyses(const Subject& subject, const Analyses& known, const st
     if (!known.contains(name)) throw InputError("there is no analysis ", name, guess_or_choices(name, known_names));
     const auto& analysis = known.at(name);
     const std::string misfit = analysis.why_not_applicable ? analysis.why_not_applicable(subject) : "";
-    if (misfit.empty() && analysis.on_request && names.empty()) {
+    const auto is_slow = [&] {
+      return analysis.on_request || (analysis.operations && analysis.operations(subject) > least_slow_operations);
+    };
+    if (misfit.empty() && names.empty() && is_slow()) {
       left_out[name] = "it takes long, so it runs only when it is named";
     } else if (misfit.empty()) {
       chosen[name] = analysis;
@@ -47,33 +54,6 @@ Analyses choose_analyses(const Subject& subject, const Analyses& known, const st
     }
   }
   return chosen;
-}
-
-std::set<int64_t> around_main_drop(const Run& run, int64_t final_step, const Warn& warn) {
-  const auto checkpoints = run.checkpoints();
-  const std::optional<Drop> found = run.main_drop();
-  if (!found) {
-    warn("the run has no drop to look on both sides of, so its first and last checkpoints are analysed");
-    return {checkpoints.front(), final_step};
-  }
-
-  const Drop& drop = *found;
-  const auto from_middle = [&](int64_t step) { return std::abs(drop.plateau_start + drop.start - 2 * step); };
-  int64_t before = std::ranges::min(checkpoints, {}, from_middle);
-  if (before < drop.plateau_start || before > drop.start) {
-    before = run.checkpoint_before(drop.start);
-    warn(detail::concat("no checkpoint lies on the plateau, steps ", drop.plateau_start, " to ", drop.start,
-                        ", so that of step ", before, " is analysed"));
-  }
-  return {before, std::min(run.checkpoint_after(drop.end), final_step), final_step};
-}
-
-std::vector<int64_t> choose_steps(const Run& run, const std::vector<int64_t>& asked, int64_t final_step,
-                                  const Warn& warn) {
-  const auto checkpoints = run.checkpoints();
-  for (const int64_t step : asked) run_folder::require_checkpoint(run.folder(), checkpoints, step);
-  const auto steps = asked.empty() ? around_main_drop(run, final_step, warn) : std::set(asked.begin(), asked.end());
-  return {steps.begin(), steps.end()};
 }
 
 std::string checksum(const Model& model) {
@@ -120,6 +100,7 @@ Json settings_of(const Json& config) {
 /// The interventions of each segment of a run's training; empty if it never had any.
 Json interventions_of(const Run& run) {
   Json by_step = Json::object();
+  if (run.origin() == Origin::recorded) return by_step;  // whose config is whatever its loop gave
   for (const auto& segment : read_record(run.folder()).segments) {
     const Json list = segment.config.value("/train/interventions"_json_pointer, Json::array());
     if (!list.empty() || !by_step.empty()) by_step[std::to_string(segment.from_step)] = list;
@@ -137,6 +118,8 @@ std::vector<Job> plan_jobs(const Analyses& analyses, const Subject& subject, int
     settings.update(shared_settings);
     // The code of a program's own analysis is known only as part of that program.
     if (subject.run.registry().analyses.contains(name)) settings["program"] = program_checksum();
+    if (const std::string code = subject.final_model.architecture().code_version(); !code.empty())
+      settings["model_code"] = code;
     if (analysis.uses_final_model) settings["final_model"] = {final_step, final_weights};
     if (analysis.uses_all_checkpoints) settings["checkpoints"] = subject.run.checkpoints();
     if (const std::optional<Run>& other = subject.other; other && analysis.uses_other_run) {
@@ -150,12 +133,20 @@ std::vector<Job> plan_jobs(const Analyses& analyses, const Subject& subject, int
   return jobs;
 }
 
-void work_through(const std::vector<int64_t>& steps, std::vector<Job>& jobs, const Subject& subject,
-                  const Monitor& monitor, AnalyzeSummary& summary) {
+std::vector<int64_t> steps_of(const Analysis& analysis, const analysis::Steps& steps, const Subject& subject) {
+  if (analysis.uses_all_checkpoints) return subject.run.checkpoints();
+  const bool is_cheap =
+      steps.for_cheap != steps.for_any && analysis.operations && analysis.operations(subject) <= most_cheap_operations;
+  const std::set<int64_t>& chosen = is_cheap ? steps.for_cheap : steps.for_any;
+  return {chosen.begin(), chosen.end()};
+}
+
+void work_through(const analysis::Steps& steps, std::vector<Job>& jobs, const Subject& subject, const Monitor& monitor,
+                  AnalyzeSummary& summary) {
   std::map<int64_t, std::vector<Job*>> due;
   int64_t total = 0, done = 0;
   for (Job& job : jobs) {
-    for (const int64_t step : job.analysis.uses_all_checkpoints ? subject.run.checkpoints() : steps) {
+    for (const int64_t step : steps_of(job.analysis, steps, subject)) {
       due[step].push_back(&job);
       ++total;
     }
@@ -163,10 +154,9 @@ void work_through(const std::vector<int64_t>& steps, std::vector<Job>& jobs, con
   for (const auto& [step, of_step] : due) {
     std::optional<Model> model;
     try {
-      model = subject.run.origin() == Origin::recorded ? analysis::recorded_model(subject.run, step)
-                                                       : subject.model_at(step);
+      model = subject.run.has_experiment() ? subject.model_at(step) : analysis::recorded_model(subject.run, step);
     } catch (const Error& error) {
-      if (steps.size() == 1) throw;
+      if (steps.for_any.size() == 1) throw;
       monitor.on_warning(detail::concat("step ", step, " is passed over: ", error.what()));
       done += std::ssize(of_step);
       continue;
@@ -195,8 +185,30 @@ Monitor with_every_member(Monitor monitor) {
   return monitor;
 }
 
-void store_tables(const Analyses& analyses, const std::vector<int64_t>& steps, const Subject& subject,
-                  int64_t final_step, const Json& settings, const std::filesystem::path& folder, const Monitor& monitor,
+/// Stores what the jobs' tables bear out, beside what other analyses found before, and returns the jobs' sentences.
+std::vector<std::string> store_findings(const std::vector<Job>& jobs, const Subject& subject,
+                                        const std::filesystem::path& folder) {
+  const std::filesystem::path file = folder / analysis::findings_file;
+  Json all = exists(file) ? Json::parse(read_file(file, 1 << 26), nullptr, false) : Json();
+  if (!all.is_object()) all = Json::object();  // a damaged file is made anew, as a damaged table is
+  std::vector<std::string> sentences;
+  all.erase("drop");
+  if (const std::optional<std::string> drop = analysis::drop_in_words(subject.run))
+    all["drop"] = {{"sentences", {sentences.emplace_back(*drop)}}};
+  for (const Job& job : jobs) {
+    if (!job.analysis.findings || !exists(job.table.path())) continue;
+    Table rows = read_table(job.table.path());
+    std::erase_if(rows, [&](const Json& row) { return row.at("split") != subject.split; });
+    if (rows.empty()) continue;
+    all[job.name] = job.analysis.findings(subject, rows);
+    for (const Json& sentence : all[job.name].at("sentences")) sentences.push_back(sentence);
+  }
+  if (subject.split == AnalyzeOptions().split) write_json(file, all);
+  return sentences;
+}
+
+void store_tables(const Analyses& analyses, const analysis::Steps& steps, const Subject& subject, int64_t final_step,
+                  const Json& settings, const std::filesystem::path& folder, const Monitor& monitor,
                   AnalyzeSummary& summary) {
   create_folder(folder);
   const FolderLock lock(folder, monitor.on_warning);
@@ -206,6 +218,7 @@ void store_tables(const Analyses& analyses, const std::vector<int64_t>& steps, c
     job.table.join();
     if (std::filesystem::exists(job.table.path())) summary.tables[job.name] = job.table.path();
   }
+  if (!summary.interrupted) summary.findings = store_findings(jobs, subject, folder);
 }
 
 AnalyzeSummary analyze_recorded(const Run& run, const AnalyzeOptions& options, const Monitor& monitor) {
@@ -217,7 +230,7 @@ AnalyzeSummary analyze_recorded(const Run& run, const AnalyzeOptions& options, c
   AnalyzeSummary summary;
   const auto analyses =
       choose_analyses(subject, analysis::known_for_weights(run.registry()), options.names, summary.left_out);
-  const auto steps = choose_steps(run, options.steps, final_step, monitor.on_warning);
+  const auto steps = analysis::choose_steps(run, options.steps, final_step, monitor.on_warning);
   const Json settings = {{"task", Json::object()}, {"first_step", run.checkpoints().front()}};
   store_tables(analyses, steps, subject, final_step, settings, run.folder() / "analysis", monitor, summary);
   return summary;
@@ -227,7 +240,7 @@ AnalyzeSummary analyze_recorded(const Run& run, const AnalyzeOptions& options, c
 
 AnalyzeSummary analyze(const Run& run, const AnalyzeOptions& options, const Monitor& monitor) {
   const auto follower = with_every_member(monitor);
-  if (run.origin() == Origin::recorded) return analyze_recorded(run, options, follower);
+  if (!run.has_experiment()) return analyze_recorded(run, options, follower);
   const auto experiment = measuring_experiment(run, options.overrides);
   split_size(make_task(experiment)->info(), options.split);  // which refuses one that the task lacks
   const ComputeScope threads(measuring_threads(experiment));
@@ -238,14 +251,14 @@ AnalyzeSummary analyze(const Run& run, const AnalyzeOptions& options, const Moni
 
   AnalyzeSummary summary;
   const auto analyses = choose_analyses(subject, analysis::known(run.registry()), options.names, summary.left_out);
-  const auto steps = choose_steps(run, options.steps, final_step, follower.on_warning);
+  const auto steps = analysis::choose_steps(run, options.steps, final_step, follower.on_warning);
   if (options.other && std::ranges::none_of(analyses, [](const auto& entry) { return entry.second.uses_other_run; })) {
     throw InputError("a run to compare with was given, but no analysis that compares two, such as connectivity");
   }
 
   // Tables of other settings must not take the place of the run's own.
   std::filesystem::path folder = run.folder() / "analysis";
-  Json settings = settings_of(run.config());
+  Json settings = settings_of(run.origin() == Origin::recorded ? to_json(run.experiment()) : run.config());
   const Json fingerprint = data_fingerprint(experiment);
   Json changed = settings_of(to_json(experiment));
   if (sets_interventions(options.overrides)) changed["interventions"] = to_json(experiment.train.interventions);

@@ -7,7 +7,6 @@
 #include <span>
 
 #include "abrupt/core/error.hpp"
-#include "model/intervened.hpp"
 #include "tasks/answers.hpp"
 
 namespace abrupt::analysis {
@@ -59,8 +58,7 @@ void add_like_loss(Json& row, const std::string& name, const at::Tensor& values,
 
 at::Tensor add_metrics(Json& row, const Model& model, const Batch& batch, const Interventions& interventions,
                        const CachedState& start) {
-  const auto [edited, hooks] = intervened(model, interventions, batch.inputs());
-  const Answers answers = answer(edited, batch, hooks, start);
+  const Answers answers = answer(model, batch, to_hooks(interventions, model, batch.inputs()), start);
   for (const auto& [name, values, weights, by_group] : scores_of(answers, batch)) {
     if (by_group) {
       add_weighted(row, name, values, weights, batch);

@@ -76,6 +76,14 @@ Json to_json(const Figure& figure) {
   return read_figure(Json::object(), copy);
 }
 
+std::vector<Figure> parse_figures(const Json& list) {
+  if (!list.is_array()) throw InputError("it must hold a list of figures");
+  std::vector<Figure> figures;
+  for (const Json& given : list) read_figure(given, figures.emplace_back());
+  check_figures(figures);
+  return figures;
+}
+
 void store_figures(const std::filesystem::path& folder, const std::string& name, const std::vector<Figure>& figures) {
   naming("the analysis " + name, [&] { check_figures(figures); });
   if (figures.empty()) {
@@ -91,13 +99,7 @@ std::vector<Figure> stored_figures(const std::filesystem::path& folder, const st
   const auto file = figures_file(folder, name);
   if (!std::filesystem::exists(file)) return {};
   const Json list = read_json(file);
-  return naming(file, [&] {
-    if (!list.is_array()) throw InputError("it must hold a list of figures");
-    std::vector<Figure> figures;
-    for (const Json& given : list) read_figure(given, figures.emplace_back());
-    check_figures(figures);
-    return figures;
-  });
+  return naming(file, [&] { return parse_figures(list); });
 }
 
 }  // namespace abrupt::analysis

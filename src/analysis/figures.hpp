@@ -11,6 +11,8 @@
 namespace abrupt::analysis {
 
 Json to_json(const Figure& figure);
+/// Refuses a figure that no table could be drawn with.
+std::vector<Figure> parse_figures(const Json& list);
 
 /// Writes `figures/NAME.json` in `folder`, a run's `analysis/`, or removes it if there are no figures. Refuses a figure
 /// that no table could be drawn with, and then changes nothing.

@@ -1,3 +1,4 @@
+#include "analysis/weights/recorded.hpp"
 #include "run/built_in_parts.hpp"
 
 namespace abrupt {
@@ -12,13 +13,18 @@ std::map<std::string, Analysis> for_any_task() {
   ABRUPT_ADD(ablation);
   ABRUPT_ADD(attention);
   ABRUPT_ADD(attribution);
+  ABRUPT_ADD(circuit);
+  ABRUPT_ADD(composition);
   ABRUPT_ADD(connectivity);
   ABRUPT_ADD(curvature);
+  ABRUPT_ADD(direct_attribution);
   ABRUPT_ADD(embeddings);
+  ABRUPT_ADD(fourier);
   ABRUPT_ADD(geometry);
   ABRUPT_ADD(gradient_noise);
   ABRUPT_ADD(learning_coefficient);
   ABRUPT_ADD(logit_lens);
+  ABRUPT_ADD(loss_credit);
   ABRUPT_ADD(patching);
   ABRUPT_ADD(probes);
   ABRUPT_ADD(signatures);
@@ -30,6 +36,9 @@ std::map<std::string, Analysis> for_any_task() {
 
 }  // namespace analysis
 
-void add_analyses(BuiltInParts& parts) { parts.analyses.merge(analysis::for_any_task()); }
+void add_analyses(BuiltInParts& parts) {
+  parts.analyses.merge(analysis::for_any_task());
+  parts.model_loaders[Origin::recorded] = analysis::load_recorded;
+}
 
 }  // namespace abrupt

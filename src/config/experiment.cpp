@@ -70,7 +70,7 @@ std::map<std::string, std::vector<std::string>> measured_columns() {
           {"curvature", {"curvature_top", "curvature_bottom"}}};
 }
 
-void read_train(Fields& fields, TrainOptions& train) {
+void read_train(Fields& fields, TrainOptions& train, const Registry& registry) {
   fields.read("steps", train.steps, between(0, most_steps));
   fields.read("batch_size", train.batch_size, between(1, 1e9));
   fields.read("micro_batch_size", train.micro_batch_size, between(1, 1e9));
@@ -79,7 +79,8 @@ void read_train(Fields& fields, TrainOptions& train) {
   fields.read("eval_size", train.eval_size, between(1, 1e9));
   fields.read("measure", train.measure);
   for (const std::string& name : train.measure) {
-    const std::vector<std::string> names = keys_of(measured_columns());
+    std::vector<std::string> names = keys_of(measured_columns());
+    std::ranges::copy(keys_of(registry.measurements), std::back_inserter(names));
     if (std::ranges::count(names, name) == 0)
       fields.refuse("measure", "but may hold only " + listing(names) + did_you_mean(name, names));
   }
@@ -109,16 +110,20 @@ std::vector<std::string> metric_names(const Task& task, const TrainOptions& trai
     for (const auto& entry : row.items()) names.push_back(prefix + entry.key());
   };
   add("held_out", "");
+  if (gives_help(train.interventions)) add("held_out", unaided_prefix);
   for (const std::string& split : other_evaluated_splits(info)) add(split, split + "/");
   return names;
 }
 
 void read_drops(Fields& fields, Experiment& experiment, const Task& task) {
   if (!fields.peek("drops").is_null()) experiment.drops = read_watches(fields.peek("drops"));
+  const auto is_own = [&](const std::string& name) { return experiment.registry.measurements.contains(name); };
+  const bool knows_columns =
+      experiment.registry.prepared_callbacks.empty() && std::ranges::none_of(experiment.train.measure, is_own);
   Json list = Json::array();
   for (Watch watch : experiment.drops.value_or(task.info().drops)) {
     // Any task has these two, also one whose data is gone.
-    if (watch.metric != "loss" && watch.metric != "train_loss" && experiment.registry.prepared_callbacks.empty()) {
+    if (watch.metric != "loss" && watch.metric != "train_loss" && knows_columns) {
       const std::vector<std::string> metrics = metric_names(task, experiment.train);
       if (std::ranges::find(metrics, watch.metric) == metrics.end()) {
         throw KeyError("drops", "drops[", list.size(), "].metric is \"", watch.metric, "\", but must be one of ",
@@ -148,7 +153,9 @@ void read_own_model(Fields& fields, const Registry& registry, const Dimensions& 
   fields.choose("type", type, keys_of(registry.models));
   const std::unique_ptr<Architecture> architecture = registry.models.at(type)(fields, dimensions);
   if (dimensions.causal && !architecture->is_causal()) {
-    fields.refuse("type", "whose is_causal() is false, so it would see the tokens that the task asks it to predict");
+    fields.refuse("type",
+                  "which is not causal, so it would see the tokens that the task asks it to predict; mask later "
+                  "positions, and in C++ override is_causal()");
   }
 }
 
@@ -181,12 +188,13 @@ Json read_experiment(Fields fields, Experiment& experiment) {
     experiment.own_model =
         fields.nest("model", [&](Fields& inner) { read_own_model(inner, registry, dimensions); }, experiment.own_model);
   }
-  const std::vector<PlannedParameter> plan = make_architecture(experiment, dimensions)->parameters();
+  const std::shared_ptr<const Architecture> architecture = make_architecture(experiment, dimensions);
+  const std::vector<PlannedParameter> plan = architecture->parameters();
   const auto read_optimizer = [&](Fields& inner) { Optimizer(inner, registry.rules).check_against(plan); };
   experiment.optimizer = fields.nest("optimizer", read_optimizer, experiment.optimizer);
   fields.nest("train", [&](Fields& inner) {
-    read_train(inner, experiment.train);
-    read_frozen_and_borrowed(inner, experiment, plan, *task);
+    read_train(inner, experiment.train, registry);
+    read_frozen_and_borrowed(inner, experiment, *architecture, *task);
   });
   read_drops(fields, experiment, *task);
   return fields.finish();

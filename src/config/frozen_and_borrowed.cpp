@@ -2,12 +2,13 @@
 
 #include <set>
 
-#include "abrupt/model/inference.hpp"
 #include "config/cadence.hpp"
 #include "config/parts.hpp"
 #include "core/key_error.hpp"
 #include "core/names.hpp"
+#include "core/suggestion.hpp"
 #include "model/transformer/layout.hpp"
+#include "tasks/relations.hpp"
 
 namespace abrupt {
 namespace {
@@ -17,8 +18,12 @@ using Plan = std::vector<PlannedParameter>;
 void check_selectors(const Fields& fields, const std::string& key, const std::vector<std::string>& selectors,
                      const Plan& plan) {
   for (const std::string& given : selectors) {
-    const std::optional<std::string> fault = selector_fault(given.substr(given.starts_with('!') ? 1 : 0), plan);
-    if (fault) fields.refuse(key, "but " + *fault);
+    const std::string selector = given.substr(given.starts_with('!') ? 1 : 0);
+    const auto is_selected = [&](const PlannedParameter& planned) {
+      return selection_of({selector}, planned.parameter).any();
+    };
+    if (std::ranges::any_of(plan, is_selected)) continue;
+    if (const std::optional<std::string> fault = selector_fault(selector, plan)) fields.refuse(key, "but " + *fault);
   }
 }
 
@@ -52,41 +57,38 @@ void read_start_from(Fields& fields, std::optional<StartFrom>& start, const Plan
   });
 }
 
-/// Tries an intervention on one example. A transformer stands in with its hooks and heads but next to no width, and
-/// gets one position.
-void check_intervention(Intervention intervention, Experiment stand_in, const Task& task) {
+void check_against_task(const Intervention& intervention, const Task& task) {
   const TaskInfo info = task.info();
   std::set<int64_t> lengths;
   for (const auto& [split, size] : info.splits) lengths.insert(fixed_sample(task, 0, split, 1).targets.size(1));
   if (intervention.action == Action::mean && lengths.size() > 1) {
     throw InputError("\"mean\" is taken position by position, so it needs sequences of one length");
   }
-  for (const int64_t position : std::exchange(intervention.positions, {})) {
+  for (const int64_t position : intervention.positions) {
     if (position < *lengths.begin()) continue;
     throw InputError("there is no position ", position, ", only 0 to ", *lengths.begin() - 1);
   }
-  Inputs inputs = fixed_sample(task, 0, "held_out", 1).inputs();
-  if (ModelOptions& options = stand_in.model; stand_in.own_model.is_null()) {
-    options.mlp_width = options.width = 2 * options.block.heads;
-    options.block.rotary_fraction = 1;  // a share of so narrow a head would hold no pair
-    inputs =
-        Inputs(inputs.tokens, inputs.features).map([](const at::Tensor& tensor) { return tensor.narrow(1, 0, 1); });
-  }
-  const Model model =
-      Model::of(make_architecture(stand_in, info.dimensions), info.dimensions, {.kernels = Kernels::reference});
-  predict(model, inputs, to_hooks({intervention}, model, inputs));
+  if (!intervention.relation.empty()) relation_named(intervention.relation, task, fixed_sample(task, 0, "held_out", 1));
 }
 
-void read_interventions(Fields& fields, Experiment& experiment, const Task& task) {
+void read_interventions(Fields& fields, Experiment& experiment, const Architecture& architecture, const Task& task) {
   Interventions& interventions = experiment.train.interventions;
   Json list = to_json(interventions);
   fields.read("interventions", list);
   try {
     interventions = naming("train", [&] { return parse_interventions(list); });
     for (size_t i = 0; i < interventions.size(); ++i) {
-      naming(detail::concat("train.interventions[", i, "]"),
-             [&] { check_intervention(interventions[i], experiment, task); });
+      naming(detail::concat("train.interventions[", i, "]"), [&] {
+        check_intervention(interventions[i], architecture);
+        check_against_task(interventions[i], task);
+        if (interventions[i].action == Action::custom)
+          custom_action(interventions[i].custom_action, experiment.registry);
+      });
     }
+    for (size_t i = 0; i < interventions.size(); ++i) {
+      if (list[i].contains("run")) list[i]["run"] = interventions[i].run;
+    }
+    fields.settle("interventions", list);
   } catch (const InputError& error) {
     throw KeyError("train.interventions", error.what());
   }
@@ -94,9 +96,16 @@ void read_interventions(Fields& fields, Experiment& experiment, const Task& task
 
 }  // namespace
 
-void read_frozen_and_borrowed(Fields& fields, Experiment& experiment, const Plan& plan, const Task& task) {
+const HookFunction& custom_action(const std::string& name, const Registry& registry) {
+  if (registry.actions.contains(name)) return registry.actions.at(name);
+  throw InputError("there is no registered action ", name, guess_or_choices(name, keys_of(registry.actions)));
+}
+
+void read_frozen_and_borrowed(Fields& fields, Experiment& experiment, const Architecture& architecture,
+                              const Task& task) {
+  const Plan plan = architecture.parameters();
   read_freeze(fields, experiment.train, plan);
-  read_interventions(fields, experiment, task);
+  read_interventions(fields, experiment, architecture, task);
   read_start_from(fields, experiment.train.start_from, plan);
 }
 

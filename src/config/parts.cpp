@@ -73,16 +73,11 @@ std::string task_misfit(const Experiment& trained, const Experiment& asked) {
   return "";
 }
 
-bool selects(const std::vector<std::string>& selectors, const Parameter& parameter) {
-  bool selected = !selectors.empty() && selectors.front().starts_with('!');
-  for (const std::string& selector : selectors) {
-    const bool excepts = selector.starts_with('!');
-    if (parameter.matches(selector.substr(excepts ? 1 : 0))) selected = !excepts;
-  }
-  return selected;
+bool gives_help(const Interventions& interventions) {
+  return std::ranges::any_of(interventions, [](const Intervention& one) {
+    return one.action == Action::bias || one.action == Action::clamp || one.action == Action::graft;
+  });
 }
-
-bool is_frozen(const Parameter& parameter, const TrainOptions& train) { return selects(train.freeze, parameter); }
 
 std::vector<std::string> other_evaluated_splits(const TaskInfo& info) {
   std::vector<std::string> names;

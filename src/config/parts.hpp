@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "abrupt/config/experiment.hpp"
+#include "config/selection.hpp"
 #include "optim/optimizer.hpp"
 
 namespace abrupt {
@@ -31,11 +32,9 @@ void fit_to_model(Task& task, const Experiment& experiment, const Json& changes 
 /// Why weights that were trained in one experiment cannot take the task of another, as "has …, but …"; else empty.
 std::string task_misfit(const Experiment& trained, const Experiment& asked);
 
-/// Whether a list of components and patterns selects a parameter. The last entry that matches decides, and one with `!`
-/// in front decides against. A list that begins with such an exception starts from all parameters.
-bool selects(const std::vector<std::string>& selectors, const Parameter& parameter);
-
-bool is_frozen(const Parameter& parameter, const TrainOptions& train);
+/// Whether any hands the model something. A row of metrics then also has the model's scores without interventions.
+bool gives_help(const Interventions& interventions);
+constexpr const char* unaided_prefix = "unaided/";
 
 /// The splits that a row of metrics covers beside the held-out one. An endless training set has `train_loss` instead.
 std::vector<std::string> other_evaluated_splits(const TaskInfo& info);

@@ -73,6 +73,8 @@ std::vector<int64_t> StoredTensor::shape() const {
 HuggingFaceArchitecture architecture_of(const ModelOptions& options, const Dimensions& dimensions) {
   if (dimensions.features > 0) throw InputError("the model reads real features, which Hugging Face's classes do not");
   const ModelOptions whole = filled_in(options, dimensions);
+  if (whole.mlp_width == 0)
+    throw InputError("model.mlp_width is 0, but Hugging Face's classes have an MLP in each block");
   const Scheme scheme = scheme_of(whole, dimensions);
   require_needs(scheme, whole, dimensions);
   const ModelOptions stored = as_stored(whole, scheme);

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "abrupt/hugging_face/export.hpp"
+#include "abrupt/run/bound_interventions.hpp"
 #include "abrupt/tasks/evaluate.hpp"
 #include "core/device.hpp"
 #include "core/names.hpp"
@@ -132,7 +133,9 @@ void write_checkpoints(const CheckpointSeries& series, const Experiment& experim
     Checkpoint(folder, step).write({.step = step}, model.weights(), {});
     repeats.add(step, model);
     Json& row = rows.try_emplace(step, Json{{"step", step}}).first->second;
-    if (data) row.update(evaluate(model, *data, experiment.train.interventions));
+    if (data)
+      row.update(
+          evaluate(model, *data, bound(in_force(experiment.train.interventions, step), experiment, model.compute())));
     if (monitor.on_progress) monitor.on_progress({step, experiment.train.steps, row});
   }
   repeats.report(series, monitor.on_warning);
@@ -185,6 +188,15 @@ Run import_hugging_face(const fs::path& source, const fs::path& folder, const Im
   const CheckpointSeries series = find_series(source, follower.on_warning);
   return series.empty() ? import_model(source, folder, options, follower)
                         : import_series(source, series, folder, options, follower);
+}
+
+LoadedModel load_hugging_face(const fs::path& source, const Compute& compute, const Warn& warn) {
+  const HuggingFaceFolder folder(source);
+  const ImportedExperiment planned = imported_experiment(source, config_in(source), {}, warn);
+  folder.check(planned.experiment.model, planned.dimensions, planned.needs_head, warn);
+  Model model(planned.experiment.model, planned.dimensions, compute);
+  folder.fill(model, 0);
+  return {model, to_json(planned.experiment).at("model")};
 }
 
 void export_hugging_face(const Run& run, int64_t step, const fs::path& folder, bool bare) {

@@ -6,6 +6,7 @@
 #include <algorithm>
 
 #include "core/names.hpp"
+#include "model/hook_points.hpp"
 #include "model/slices.hpp"
 
 namespace abrupt {
@@ -28,9 +29,7 @@ int64_t longest_sequence(const Model& model) {
 }
 
 std::vector<std::string> pattern_points(const Model& model) {
-  std::vector<std::string> points = model.architecture().hook_points();
-  std::erase_if(points, [](const std::string& point) { return !fits("blocks.*.attn.hook_pattern", point); });
-  return points;
+  return points_in_blocks(model.architecture(), "attn.hook_pattern");
 }
 
 int64_t slice_size(const Model& model, int64_t length) {
@@ -50,7 +49,7 @@ std::vector<Inputs> slices(const Model& model, const Inputs& inputs) {
   const int64_t size = slice_size(model, inputs.length());
   std::vector<Inputs> parts;
   for (int64_t first = 0; first < inputs.size(); first += size) {
-    parts.push_back(inputs.map([&](const at::Tensor& tensor) { return tensor.slice(0, first, first + size); }));
+    parts.push_back(inputs.slice(first, first + size));
   }
   return parts;
 }
@@ -75,8 +74,12 @@ Activations record(const Model& model, const Inputs& inputs, const std::vector<s
   int64_t first = 0;
   Hooks all = hooks;
   for (const std::string& pattern : patterns) {
-    all.push_back({pattern, [&](const at::Tensor& activation, const std::string& name) {
-                     place(activation, recorded[name], first, inputs.size());
+    all.push_back({pattern, [&](const at::Tensor& activation, const HookPoint& point) {
+                     if (activation.dim() == 0 || activation.size(0) != point.inputs.size()) {
+                       throw InputError(point.name, " cannot be recorded, as its shape ", activation.sizes(),
+                                        " does not begin with the batch");
+                     }
+                     place(activation, recorded[point.name], first, inputs.size());
                      return activation;
                    }});
   }

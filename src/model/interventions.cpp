@@ -1,110 +1,44 @@
+// Interventions as data. intervention_hooks.cpp carries them out.
+
 #include "abrupt/model/interventions.hpp"
 
-#include <ATen/TensorOperators.h>
-#include <ATen/ops/ones.h>
-#include <ATen/ops/where.h>
-#include <ATen/ops/zeros.h>
-#include <ATen/ops/zeros_like.h>
+#include <filesystem>
 
 #include "abrupt/core/fields.hpp"
-#include "abrupt/model/inference.hpp"
-#include "core/names.hpp"
-#include "model/attention_mask.hpp"
 
 namespace abrupt {
 namespace {
 
-/// Where an activation has its heads, if anywhere, and its (query) positions.
-struct Axes {
-  std::optional<int64_t> head;
-  int64_t position;
-};
-
-Axes axes_of(const std::string& hook) {
-  if (hook.ends_with("hook_pattern") || hook.ends_with("hook_attn_scores")) return {1, 2};
-  if (fits("*.attn.*", hook)) return {2, 1};
-  return {std::nullopt, 1};
+void read_action(Fields& fields, Intervention& intervention) {
+  const Json& given = fields.peek("action");
+  if (given.is_string() ? given.get<std::string>().find('.') != std::string::npos
+                        : intervention.action == Action::custom) {
+    intervention.action = Action::custom;
+    fields.read("action", intervention.custom_action);
+    return;
+  }
+  fields.choose("action", intervention.action,
+                {"zero", "mean", "scale", "uniform", "bias", "clamp", "forbid", "graft"});
 }
 
 void read_intervention(Fields& fields, Intervention& intervention) {
+  using enum Action;
   fields.read("hook", intervention.hook);
-  fields.choose("action", intervention.action, {"zero", "mean", "scale", "uniform"});
-  if (intervention.action == Action::scale) fields.read("factor", intervention.factor);
+  read_action(fields, intervention);
+  const Action action = intervention.action;
+  if (action == scale) fields.read("factor", intervention.factor);
+  if (action == bias || action == clamp || action == forbid) fields.read("relation", intervention.relation);
+  if (action == bias) fields.read("amount", intervention.amount, between(-1e6, 1e6));
+  if (action == graft) {
+    fields.read("run", intervention.run);
+    fields.read("step", intervention.step, at_least(0));
+  }
   fields.read("heads", intervention.heads, at_least(0));
   fields.read("positions", intervention.positions, at_least(0));
-}
-
-/// True at `indices` of one axis, or everywhere if there are none. It broadcasts over the activation.
-at::Tensor selection(const at::Tensor& activation, int64_t axis, const std::vector<int64_t>& indices,
-                     const char* kind) {
-  const int64_t count = activation.size(axis);
-  const at::Tensor selected = at::zeros({count}, at::kBool).fill_(indices.empty());
-  for (const int64_t index : indices) {
-    if (index < 0 || index >= count) throw InputError("there is no ", kind, " ", index, ", only 0 to ", count - 1);
-    selected.data_ptr<bool>()[index] = true;
-  }
-  std::vector<int64_t> shape(activation.dim(), 1);
-  shape[axis] = count;
-  return selected.view(shape).to(activation.device());
-}
-
-Activations means_over(const Inputs& sample, const Model& model, const std::string& pattern) {
-  Activations sums;
-  const auto add = [&](const at::Tensor& activation, const std::string& name) {
-    // A score that a mask hides is −∞, and counts as 0.
-    const at::Tensor sum = activation.masked_fill(activation.isneginf(), 0).sum(0, true, at::kDouble);
-    sums[name] = sums.contains(name) ? sums[name] + sum : sum;
-    return activation;
-  };
-  predict(model, sample, {{pattern, add}});
-  for (auto& [name, sum] : sums) sum = (sum / sample.size()).to(at::kFloat);
-  return sums;
-}
-
-/// The means of the positions that `activation` has, on its device.
-at::Tensor means_like(const at::Tensor& activation, at::Tensor means, const std::string& name) {
-  for (int64_t axis = 1; axis < activation.dim(); ++axis) {
-    if (activation.size(axis) > means.size(axis)) {
-      throw InputError("the mean of ", name, " is known for ", means.size(axis), " positions, but the input has ",
-                       activation.size(axis));
-    }
-    means = means.narrow(axis, 0, activation.size(axis));
-  }
-  return means.to(activation.device());
-}
-
-Hook to_hook(const Intervention& intervention, const Model& model, const Inputs& sample) {
-  for (const std::string& name : model.hook_names(intervention.hook)) {
-    if (intervention.action == Action::uniform && !name.ends_with("hook_pattern")) {
-      throw InputError("\"uniform\" acts on attn.hook_pattern, not on ", name);
-    }
-    if (!intervention.heads.empty() && !axes_of(name).head) {
-      throw InputError(name, " has no heads; attention's q, k, v, z, scores and pattern do");
-    }
-  }
-  const Reach reach = reach_of(model);
-  const Activations means =
-      intervention.action == Action::mean ? means_over(sample, model, intervention.hook) : Activations();
-
-  const auto edit = [=](const at::Tensor& activation, const HookPoint& point) {
-    const std::string& name = point.name;
-    const auto visible = [&] {
-      return visible_keys(point.inputs.attention_mask, reach, activation.size(-1), activation.device());
-    };
-    const auto replacement = [&] {
-      if (intervention.action == Action::zero) return at::zeros_like(activation);
-      if (intervention.action == Action::scale) return activation * intervention.factor;
-      if (intervention.action == Action::mean) return means_like(activation, means.at(name), name);
-      return flat_pattern(visible(), activation.scalar_type());
-    };
-    const Axes axes = axes_of(name);
-    at::Tensor chosen = selection(activation, axes.position, intervention.positions, "position");
-    if (axes.head) chosen = chosen & selection(activation, *axes.head, intervention.heads, "head");
-    // What a query may not see stays hidden, whatever is done to its scores.
-    if (name.ends_with("hook_attn_scores")) chosen = chosen & visible();
-    return at::where(chosen, replacement(), activation);
-  };
-  return {intervention.hook, edit};
+  fields.read("from_step", intervention.from_step, at_least(0));
+  fields.read("until_step", intervention.until_step, above(static_cast<double>(intervention.from_step)));
+  fields.read("fade", intervention.fade);
+  if (intervention.fade && !intervention.until_step) fields.refuse("fade", "which needs an until_step to fade towards");
 }
 
 }  // namespace
@@ -132,7 +66,10 @@ Interventions parse_interventions(const Json& list) {
     Fields fields(given, detail::concat("interventions[", interventions.size(), "]"));
     read_intervention(fields, interventions.emplace_back());
     const Json whole = fields.finish();
-    for (const char* key : {"hook", "action", "factor"}) {
+    // A run that holds a graft must find its donor from any working directory.
+    if (std::string& run = interventions.back().run; !run.empty())
+      run = std::filesystem::absolute(run).lexically_normal();
+    for (const char* key : {"hook", "action", "factor", "relation", "amount", "run", "step"}) {
       if (whole.contains(key) && !given.contains(key)) throw InputError(fields.path_of(key), " is missing");
     }
     for (const char* key : {"heads", "positions"}) {
@@ -148,21 +85,24 @@ Json to_json(const Interventions& interventions) {
     Fields fields;
     read_intervention(fields, intervention);
     list.push_back(fields.finish());
-    for (const char* key : {"heads", "positions"}) {
+    for (const char* key : {"heads", "positions", "until_step"}) {
       if (list.back()[key].empty()) list.back().erase(key);
     }
+    if (intervention.from_step == 0) list.back().erase("from_step");
+    if (!intervention.fade) list.back().erase("fade");
   }
   return list;
 }
 
-Hooks to_hooks(const Interventions& interventions, const Model& model, const Inputs& sample) {
-  Hooks hooks;
-  for (const Intervention& intervention : interventions) hooks.push_back(to_hook(intervention, model, sample));
-  return hooks;
-}
-
-Model under_interventions(const Model& model, const Interventions& interventions, const Inputs& sample) {
-  return model.with_permanent_hooks(to_hooks(interventions, model.bare(), sample));
+Interventions in_force(Interventions interventions, int64_t step) {
+  std::erase_if(interventions, [&](const Intervention& one) {
+    return step < one.from_step || step >= one.until_step.value_or(INT64_MAX);
+  });
+  for (Intervention& one : interventions) {
+    const int64_t end = one.until_step.value_or(INT64_MAX);
+    if (one.fade) one.strength = static_cast<double>(end - step) / static_cast<double>(end - one.from_step);
+  }
+  return interventions;
 }
 
 }  // namespace abrupt

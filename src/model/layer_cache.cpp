@@ -3,7 +3,6 @@
 #include <ATen/core/grad_mode.h>
 
 #include "abrupt/model/inference.hpp"
-#include "core/transfer.hpp"
 
 namespace abrupt {
 
@@ -27,11 +26,7 @@ LayerCache::LayerCache(const Model& model, const Inputs& inputs) {
 at::Tensor CachedState::predict(const Model& model, const Inputs& slice, int64_t first, const Hooks& hooks) const {
   if (!states.defined()) return abrupt::predict(model, slice, hooks);
   const at::NoGradGuard no_gradients;
-  const Inputs sent = slice.map([&](const at::Tensor& tensor) { return send(tensor, model.compute().device); });
-  Weights weights = model.weights();
-  for (const auto& [name, buffer] : model.architecture().buffers()) weights[name] = buffer.to(model.compute().device);
-  return model.architecture().forward_from(layer, states.narrow(0, first, slice.size()), weights, sent.attention_mask,
-                                           ActiveHooks(model, hooks, sent), model.compute());
+  return model.forward_from(layer, states.narrow(0, first, slice.size()), slice, hooks);
 }
 
 }  // namespace abrupt

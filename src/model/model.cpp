@@ -10,6 +10,7 @@
 #include "core/names.hpp"
 #include "core/suggestion.hpp"
 #include "core/transfer.hpp"
+#include "model/hook_points.hpp"
 #include "model/slices.hpp"
 
 namespace abrupt {
@@ -34,7 +35,7 @@ void check_tokens(const at::Tensor& tokens, int64_t vocabulary, int64_t position
 }
 
 void check_inputs(const Inputs& inputs, const Dimensions& dimensions, int64_t positions) {
-  const auto& [tokens, features, mask] = inputs;
+  const at::Tensor &tokens = inputs.tokens, &features = inputs.features, &mask = inputs.attention_mask;
   if (dimensions.vocabulary == 0 && tokens.defined()) throw InputError("the model reads no tokens, only features");
   if (dimensions.features == 0 && features.defined()) throw InputError("the model reads no features, only tokens");
   if (dimensions.vocabulary > 0) check_tokens(tokens, dimensions.vocabulary, positions);
@@ -51,11 +52,6 @@ void check_inputs(const Inputs& inputs, const Dimensions& dimensions, int64_t po
       (mask.sizes() != sizes && mask.sizes() != at::IntArrayRef(sizes).slice(0, 2))) {
     throw InputError("an attention mask must be bool [batch, key] or [batch, query, key], but is ", shape_of(mask));
   }
-}
-
-std::vector<std::string> matching(std::vector<std::string> names, const std::string& pattern) {
-  std::erase_if(names, [&](const std::string& name) { return !fits(pattern, name); });
-  return names;
 }
 
 }  // namespace
@@ -79,7 +75,24 @@ at::Tensor ActiveHooks::operator()(const std::string& point, at::Tensor activati
   return activation;
 }
 
-bool ActiveHooks::any(const std::function<bool(const std::string&)>& test) const {
+std::optional<AttentionEdit> ActiveHooks::as_attention_edit(const PointTest& test, int64_t heads,
+                                                            at::ScalarType type) const {
+  const auto is_opaque = [&](const auto& entry) { return test(entry.first) && !entry.second->attention_edit; };
+  if (std::ranges::any_of(by_point_, is_opaque)) return std::nullopt;
+  AttentionEdit all;
+  for (const auto& [point, hook] : by_point_) {
+    if (test(point)) all = all.then(hook->attention_edit(inputs_, heads, type));
+  }
+  return all;
+}
+
+std::vector<std::string> ActiveHooks::points() const {
+  std::vector<std::string> names = keys_of(by_point_);
+  names.erase(std::ranges::unique(names).begin(), names.end());
+  return names;
+}
+
+bool ActiveHooks::any(const PointTest& test) const {
   return std::ranges::any_of(by_point_, [&](const auto& entry) { return test(entry.first); });
 }
 
@@ -96,6 +109,10 @@ Model Model::of(std::shared_ptr<const Architecture> architecture, Dimensions dim
   model.dimensions_ = std::move(dimensions);
   model.compute_ = compute;
   for (const auto& [name, buffer] : model.architecture_->buffers()) model.tensors_[name] = buffer.to(compute.device);
+  for (const auto& [name, buffer] : model.architecture_->stored_buffers()) {
+    model.tensors_[name] = buffer.to(compute.device, buffer.scalar_type(), false, true);
+    model.stored_buffers_.push_back(name);
+  }
   for (auto& [parameter, shape] : model.architecture_->parameters()) {
     if (shape.empty() || std::ranges::min(shape) < 1 || (parameter.role == Role::vector) != (shape.size() == 1)) {
       throw Error("the parameter ", parameter.name, " has shape ", at::IntArrayRef(shape),
@@ -113,6 +130,7 @@ Model Model::of(std::shared_ptr<const Architecture> architecture, Dimensions dim
 void Model::initialize(uint64_t seed) {
   const at::NoGradGuard no_gradients;
   for (const Parameter& parameter : parameters_) architecture_->initialize(parameter, seed);
+  for (const std::string& name : stored_buffers_) architecture_->initialize_buffer(name, tensors_.at(name), seed);
 }
 
 at::Tensor Model::forward(const Inputs& inputs, const Hooks& hooks) const {
@@ -129,20 +147,16 @@ at::Tensor Model::forward(const Inputs& inputs, const Hooks& hooks) const {
   return outputs;
 }
 
-std::vector<std::string> Model::hook_names(const std::string& pattern) const {
-  std::vector<std::string> points = architecture_->hook_points();
-  if (auto names = matching(points, pattern); !names.empty()) return names;
-  const std::vector<std::string> detailed = architecture_->detailed_hook_points();
-  if (auto names = matching(detailed, pattern); !names.empty()) return names;
+at::Tensor Model::forward_from(int64_t entry_point, const at::Tensor& state, const Inputs& inputs,
+                               const Hooks& hooks) const {
+  const Fp32Scope exact_products;
+  const Inputs sent = inputs.map([&](const at::Tensor& tensor) { return send(tensor, compute_.device); });
+  return architecture_->forward_from(entry_point, state, tensors_, sent.attention_mask, ActiveHooks(*this, hooks, sent),
+                                     compute_);
+}
 
-  points.insert(points.end(), detailed.begin(), detailed.end());
-  if (points.empty()) throw InputError("no hook matches ", pattern, ": the model has no hook points");
-  const std::string guess = did_you_mean(pattern, points);
-  const std::vector<std::string> later = matching(points, "blocks.[1-9]*");
-  std::erase_if(points, [](const std::string& name) { return fits("blocks.[1-9]*", name); });
-  const std::string last_block = later.empty() ? "" : later.back().substr(0, later.back().find('.', 7));
-  throw InputError("no hook matches ", pattern, guess.empty() ? ". There are " : guess + " There are ", listing(points),
-                   later.empty() ? "" : ", and the same up to ", last_block);
+std::vector<std::string> Model::hook_names(const std::string& pattern) const {
+  return matching_points(*architecture_, pattern);
 }
 
 const Parameter& Model::parameter(const std::string& name) const {
@@ -159,11 +173,19 @@ Weights Model::weights() const {
   return weights;
 }
 
+Weights Model::stored_tensors() const {
+  Weights stored = weights();
+  for (const std::string& name : stored_buffers_) stored[name] = tensors_.at(name);
+  return stored;
+}
+
 Model Model::with_weights(const Weights& weights, Compute compute) const {
   Model moved = *this;
   moved.compute_ = compute;
   for (const auto& [name, tensor] : weights) {
-    if (const at::IntArrayRef shape = parameter(name).value.sizes(); !tensor.defined() || tensor.sizes() != shape) {
+    const bool is_buffer = std::ranges::count(stored_buffers_, name) > 0;
+    if (const at::IntArrayRef shape = (is_buffer ? tensors_.at(name) : parameter(name).value).sizes();
+        !tensor.defined() || tensor.sizes() != shape) {
       throw InputError(name, " needs a tensor of shape ", shape, ", but got ", shape_of(tensor));
     }
     moved.tensors_[name] = tensor;
@@ -176,6 +198,7 @@ Model Model::with_weights(const Weights& weights, Compute compute) const {
 Model Model::clone(Compute compute) const {
   Weights copies = weights();
   for (auto& [name, tensor] : copies) tensor = tensor.detach().to(compute.device, at::kFloat, false, true);
+  for (const std::string& name : stored_buffers_) copies[name] = tensors_.at(name).clone();
   return with_weights(copies, compute);
 }
 

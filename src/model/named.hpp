@@ -23,14 +23,10 @@ inline ops::Tap tap_of(const ActiveHooks& hook, const std::string& prefix = "") 
   };
 }
 
-/// The same for a block. It is empty, so that tuned code may run, if at most the block's `input` and `output` are
-/// hooked.
-inline ops::Tap tap_inside(const ActiveHooks& hook, const std::string& prefix, const std::string& input,
-                           const std::string& output) {
-  const auto is_inside = [&](const std::string& point) {
-    return point.starts_with(prefix) && point != input && point != output;
-  };
-  return hook.any(is_inside) ? tap_of(hook, prefix) : nullptr;
+/// Whether a point is of the block with this prefix, and neither its `input` nor its `output`.
+inline ActiveHooks::PointTest inside_block(const std::string& prefix, const std::string& input,
+                                           const std::string& output) {
+  return [=](const std::string& point) { return point.starts_with(prefix) && point != input && point != output; };
 }
 
 }  // namespace abrupt

@@ -31,40 +31,52 @@ at::Tensor scaled_frequencies(const at::Tensor& frequencies, const RotaryScaling
   return frequencies * (kept + (1 - kept) / scaling.factor);
 }
 
-at::Tensor attention(const at::Tensor& input, const BlockWeights& weights, const BlockForm& form, Precision precision,
-                     const at::Tensor& mask, const Tap& tap, const LinearMap& map) {
-  const auto by_head = [&](std::string_view hook, const at::Tensor& mapped, int64_t heads) {
-    return tap(hook, mapped.unflatten(-1, {heads, -1}));
-  };
-  auto query = by_head("attn.hook_q", map("attn.query", input, weights.query), form.heads);
-  auto key = by_head("attn.hook_k", map("attn.key", input, weights.key), form.key_heads.value_or(form.heads));
-  auto value = by_head("attn.hook_v", map("attn.value", input, weights.value), form.key_heads.value_or(form.heads));
-  query = normalize_heads(query, weights.query_norm, form);
-  key = normalize_heads(key, weights.key_norm, form);
-  if (form.position_encoding == PositionEncoding::rotary) {
-    const auto turns = rotary_turns(query.size(1), query.size(3), form, query.device());
-    query = tap("attn.hook_rot_q", rotate(query, turns));
-    key = tap("attn.hook_rot_k", rotate(key, turns));
-  }
-  query = query.transpose(1, 2);  // [batch, head, position, head width]
-  key = for_each_query_head(key, form).transpose(1, 2);
-  value = for_each_query_head(value, form).transpose(1, 2);
-
-  auto scores = product(query, key.mT(), precision) / std::sqrt(query.size(-1));
-  scores = mask.defined() ? scores.masked_fill(~mask, -std::numeric_limits<double>::infinity())
-                          : visible_scores(scores, form);
-  const auto pattern = tap("attn.hook_pattern", tap("attn.hook_attn_scores", scores).softmax(-1));
-  const auto mixed = tap("attn.hook_z", product(pattern, value, precision).transpose(1, 2));
-  return map("attn.output", mixed.flatten(2), weights.attention_output);
+at::Tensor tapped(const BlockCall& call, std::string_view point, const at::Tensor& activation) {
+  return call.tap ? call.tap(point, activation) : activation;
 }
 
-at::Tensor mlp(const at::Tensor& input, const BlockWeights& weights, const BlockForm& form, const Tap& tap,
-               const LinearMap& map) {
+LinearMap plain_maps(Precision precision) {
+  return [=](const char*, const at::Tensor& input, const Affine& weights) { return linear(input, weights, precision); };
+}
+
+using Normalize = std::function<at::Tensor(const at::Tensor& state)>;
+
+/// The output projection as a sum over the heads, whose terms the tap sees.
+at::Tensor sum_of_results(const BlockCall& call, const at::Tensor& mixed, const LinearMap& map) {
+  const auto project = [&](const at::Tensor& heads) {
+    return map("attn.output", heads, call.weights.attention_output);
+  };
+  const at::Tensor alone = mixed.mT().diag_embed(0, 2, 3).flatten(3);  // each head, with zeros for the others
+  const at::Tensor bias = project(mixed.new_zeros({1, 1, alone.size(3)}));
+  return call.tap("attn.hook_result", project(alone) - bias).sum(2) + bias;
+}
+
+/// `normalized` leads from the block's input to what the heads read.
+at::Tensor attention(const BlockCall& call, const Normalize& normalized, const LinearMap& map) {
+  const at::Tensor shared = normalized(call.input);
+  const auto by_head = [&](const char* name, const std::string& letter, const Affine& weights, int64_t heads) {
+    if (!call.taps_heads) return map(name, shared, weights).unflatten(-1, {heads, -1});
+    const at::Tensor own = call.tap("hook_" + letter + "_input", call.input.unsqueeze(2).expand({-1, -1, heads, -1}));
+    const at::Tensor mapped = map(name, normalized(own.flatten(1, 2)), weights);
+    return mapped.view({own.size(0), own.size(1), heads, heads, -1}).diagonal(0, 2, 3).mT();
+  };
+  const int64_t key_heads = call.form.key_heads.value_or(call.form.heads);
+  at::Tensor query = by_head("attn.query", "q", call.weights.query, call.form.heads);
+  at::Tensor key = by_head("attn.key", "k", call.weights.key, key_heads);
+  at::Tensor value = by_head("attn.value", "v", call.weights.value, key_heads);
+  const at::Tensor mixed = head_outputs(call, std::move(query), std::move(key), std::move(value));
+  return call.taps_heads ? sum_of_results(call, mixed, map)
+                         : map("attn.output", mixed.flatten(2), call.weights.attention_output);
+}
+
+at::Tensor mlp(const BlockCall& call, const at::Tensor& input, const LinearMap& map) {
+  const BlockWeights& weights = call.weights;
   const auto mapped = [&] { return map("mlp.input", input, weights.mlp_input); };
-  const auto pre = tap("mlp.hook_pre", form.gated_mlp ? map("mlp.gate", input, weights.mlp_gate) : mapped());
-  auto post = activate(pre, form.activation);
-  if (form.gated_mlp) post = post * tap("mlp.hook_pre_linear", mapped());
-  return map("mlp.output", tap("mlp.hook_post", post), weights.mlp_output);
+  const auto pre =
+      tapped(call, "mlp.hook_pre", call.form.gated_mlp ? map("mlp.gate", input, weights.mlp_gate) : mapped());
+  auto post = activate(pre, call.form.activation);
+  if (call.form.gated_mlp) post = post * tapped(call, "mlp.hook_pre_linear", mapped());
+  return map("mlp.output", tapped(call, "mlp.hook_post", post), weights.mlp_output);
 }
 
 }  // namespace
@@ -132,38 +144,58 @@ at::Tensor normalize(const at::Tensor& input, const Affine& weights, const Block
   return input * (input.square().mean(-1, true) + form.norm_epsilon).rsqrt() * weights.weight;
 }
 
-at::Tensor plain_block(const BlockCall& call) {
-  return block_with_maps(call, [&](const char*, const at::Tensor& input, const Affine& weights) {
-    return linear(input, weights, call.compute.precision);
-  });
+at::Tensor head_outputs(const BlockCall& call, at::Tensor query, at::Tensor key, at::Tensor value) {
+  const BlockForm& form = call.form;
+  query = normalize_heads(tapped(call, "attn.hook_q", query), call.weights.query_norm, form);
+  key = normalize_heads(tapped(call, "attn.hook_k", key), call.weights.key_norm, form);
+  value = tapped(call, "attn.hook_v", value);
+  if (form.position_encoding == PositionEncoding::rotary) {
+    const auto turns = rotary_turns(query.size(1), query.size(3), form, query.device());
+    query = tapped(call, "attn.hook_rot_q", rotate(query, turns));
+    key = tapped(call, "attn.hook_rot_k", rotate(key, turns));
+  }
+  query = query.transpose(1, 2);  // [batch, head, position, head width]
+  key = for_each_query_head(key, form).transpose(1, 2);
+  value = for_each_query_head(value, form).transpose(1, 2);
+
+  auto scores = product(query, key.mT(), call.compute.precision) / std::sqrt(query.size(-1));
+  scores = call.mask.defined() ? scores.masked_fill(~call.mask, -std::numeric_limits<double>::infinity())
+                               : visible_scores(scores, form);
+  scores = tapped(call, "attn.hook_attn_scores", call.edit.edit_scores(scores));
+  const auto pattern = tapped(call, "attn.hook_pattern", call.edit.edit_pattern(scores.softmax(-1)));
+  return tapped(call, "attn.hook_z", product(pattern, value, call.compute.precision).transpose(1, 2));
 }
 
+at::Tensor mlp_output(const BlockCall& call, const at::Tensor& input) {
+  return mlp(call, input, plain_maps(call.compute.precision));
+}
+
+at::Tensor plain_block(const BlockCall& call) { return block_with_maps(call, plain_maps(call.compute.precision)); }
+
 at::Tensor block_with_maps(const BlockCall& call, const LinearMap& map) {
-  const at::Tensor& input = call.input;
-  const Tap see = call.tap ? call.tap : [](std::string_view, const at::Tensor& activation) { return activation; };
-  const Tap see_norms = call.taps_norms ? call.tap : nullptr;
-  const auto ln1 = [&](const at::Tensor& x) {
-    return normalize(x, call.weights.attention_norm, call.form, see_norms, "ln1");
+  // Each norm is the identity but in its own place.
+  const auto norm_at = [&](NormPlace place, const Affine& weights, const char* name) -> Normalize {
+    if (place != call.form.norm_place) return std::identity();
+    return [&, name](const at::Tensor& state) {
+      return normalize(state, weights, call.form, call.taps_norms ? call.tap : nullptr, name);
+    };
   };
-  const auto ln2 = [&](const at::Tensor& x) {
-    return normalize(x, call.weights.mlp_norm, call.form, see_norms, "ln2");
+  const auto ln1 = [&](NormPlace place) { return norm_at(place, call.weights.attention_norm, "ln1"); };
+  const auto ln2 = [&](NormPlace place) { return norm_at(place, call.weights.mlp_norm, "ln2"); };
+  using enum NormPlace;
+  const auto mapped = [&](const at::Tensor& state) {
+    return tapped(call, "hook_mlp_out",
+                  ln2(branch_output)(mlp(call, ln2(pre)(tapped(call, "hook_mlp_in", state)), map)));
   };
-  const NormPlace place = call.form.norm_place;
-  const auto attended = [&](const at::Tensor& x) {
-    const auto output = attention(place == NormPlace::pre ? ln1(x) : x, call.weights, call.form, call.compute.precision,
-                                  call.mask, see, map);
-    return see("hook_attn_out", place == NormPlace::branch_output ? ln1(output) : output);
+  const auto last_sum = [&](const at::Tensor& sum) {
+    return call.form.norm_place == post ? tapped(call, "hook_resid_post", sum) : sum;  // else it is the output
   };
-  const auto mapped = [&](const at::Tensor& x) {
-    const auto output = mlp(place == NormPlace::pre ? ln2(x) : x, call.weights, call.form, see, map);
-    return see("hook_mlp_out", place == NormPlace::branch_output ? ln2(output) : output);
-  };
-  const auto sum = input + attended(input);
-  if (call.form.parallel_branches) return sum + mapped(input);
-  const auto middle = see("hook_resid_mid", sum);
-  if (place != NormPlace::post) return middle + mapped(middle);
-  const auto normalized = ln1(middle);
-  return ln2(see("hook_resid_post", normalized + mapped(normalized)));
+
+  const auto sum = call.input + tapped(call, "hook_attn_out", ln1(branch_output)(attention(call, ln1(pre), map)));
+  if (!call.weights.has_mlp()) return ln1(post)(last_sum(sum));
+  if (call.form.parallel_branches) return sum + mapped(call.input);
+  const auto middle = ln1(post)(tapped(call, "hook_resid_mid", sum));
+  return ln2(post)(last_sum(middle + mapped(middle)));
 }
 
 }  // namespace abrupt::ops

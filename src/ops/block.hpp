@@ -7,6 +7,7 @@
 #include <string_view>
 
 #include "abrupt/core/compute.hpp"
+#include "abrupt/ops/attention_edit.hpp"
 #include "abrupt/ops/block_form.hpp"
 
 namespace abrupt::ops {
@@ -19,9 +20,11 @@ struct Affine {
 
 struct BlockWeights {
   Affine query, key, value, attention_output, attention_norm;
-  Affine mlp_input, mlp_output, mlp_norm;
-  Affine mlp_gate{};                ///< if the form has a gated MLP
-  Affine query_norm{}, key_norm{};  ///< if it has those
+  Affine mlp_input, mlp_output, mlp_norm;  ///< undefined in an attention-only block
+  Affine mlp_gate{};                       ///< if the form has a gated MLP
+  Affine query_norm{}, key_norm{};         ///< if it has those
+
+  bool has_mlp() const { return mlp_input.weight.defined(); }
 };
 
 /// Sees each named activation, and returns the one to go on with. May be empty.
@@ -56,6 +59,8 @@ struct BlockCall {
   at::Tensor mask{};        ///< bool [batch, 1, query, key], all that a query may see; if undefined the form decides
   Tap tap{};                ///< sees every hook that lies strictly between input and output, but for the norms'
   bool taps_norms = false;  ///< whether it sees those too
+  bool taps_heads = false;  ///< whether it sees each head's own inputs and result, which are as wide as the block
+  AttentionEdit edit{};
 };
 
 at::Tensor block(const BlockCall& call);
@@ -71,6 +76,13 @@ using LinearMap = std::function<at::Tensor(const char* name, const at::Tensor& i
 
 /// The definition, with `map` in the place of `linear`.
 at::Tensor block_with_maps(const BlockCall& call, const LinearMap& map);
+
+// Two steps of the definition, for code that joins them otherwise. Neither reads the call's input.
+
+/// From queries, keys and values to each head's output. All are [batch, position, head, head width].
+at::Tensor head_outputs(const BlockCall& call, at::Tensor query, at::Tensor key, at::Tensor value);
+/// The MLP, without its norm.
+at::Tensor mlp_output(const BlockCall& call, const at::Tensor& input);
 
 /// What runs a block of this form that has no mask and no tap: "reference", "fused", or what the tuned code is made of:
 /// an instruction set, or on a GPU "libtorch".

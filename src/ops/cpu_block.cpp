@@ -1,3 +1,5 @@
+#include <torch/csrc/autograd/autograd.h>
+
 #include <algorithm>
 
 #include "ops/back_end.hpp"
@@ -9,13 +11,17 @@
 namespace abrupt::ops {
 namespace {
 
-/// The weight and the bias of each `cpu::Part` in turn, contiguous. What is absent is undefined.
+/// In the order of `cpu::Part`.
+constexpr std::array<Affine BlockWeights::*, cpu::part_count> block_parts = {
+    &BlockWeights::query,     &BlockWeights::key,        &BlockWeights::value,    &BlockWeights::attention_output,
+    &BlockWeights::mlp_input, &BlockWeights::mlp_output, &BlockWeights::mlp_gate, &BlockWeights::attention_norm,
+    &BlockWeights::mlp_norm,  &BlockWeights::query_norm, &BlockWeights::key_norm};
+
+/// The weight and the bias of each part in turn, contiguous. What is absent is undefined.
 variable_list flatten(const BlockWeights& weights) {
   variable_list tensors;
-  for (const Affine* part : {&weights.query, &weights.key, &weights.value, &weights.attention_output,
-                             &weights.mlp_input, &weights.mlp_output, &weights.mlp_gate, &weights.attention_norm,
-                             &weights.mlp_norm, &weights.query_norm, &weights.key_norm}) {
-    for (const at::Tensor& tensor : {part->weight, part->bias})
+  for (const auto part : block_parts) {
+    for (const at::Tensor& tensor : {(weights.*part).weight, (weights.*part).bias})
       tensors.push_back(tensor.defined() ? tensor.contiguous() : tensor);
   }
   return tensors;
@@ -40,21 +46,26 @@ std::array<int64_t, 2> sizes_of(int part, const BlockForm& form, int64_t width, 
   return {width, part == cpu::mlp_output ? mlp_width : query_width};
 }
 
+bool has_part(int part, const BlockForm& form, bool has_mlp) {
+  if (part >= cpu::query_norm) return form.query_key_norm != QueryKeyNorm::none;
+  if (part == cpu::mlp_gate) return has_mlp && form.gated_mlp;
+  return has_mlp || part < cpu::mlp_input || part == cpu::attention_norm;
+}
+
 /// The kernels trust sizes and types. Anything else goes to the definition, which computes it or says what is wrong.
 bool block_fits_kernels(const at::Tensor& input, const variable_list& tensors, const BlockForm& form) {
   if (!is_cpu_fp32(input) || input.dim() != 3 || input.numel() == 0) return false;
-  const int64_t width = input.size(2), mlp_width = tensors[2 * cpu::mlp_input].size(0);
+  const bool has_mlp = tensors[2 * cpu::mlp_input].defined();
+  const int64_t width = input.size(2), mlp_width = has_mlp ? tensors[2 * cpu::mlp_input].size(0) : 0;
   const int64_t key_heads = form.key_heads.value_or(form.heads);
-  if (mlp_width < 1 || form.heads < 1 || key_heads < 1 || form.heads % key_heads != 0) return false;
+  if ((has_mlp && mlp_width < 1) || form.heads < 1 || key_heads < 1 || form.heads % key_heads != 0) return false;
   const int64_t head_width = form.head_width.value_or(width / form.heads), turned = turned_width(head_width, form);
   if (head_width < 1 || form.attention_window.value_or(1) < 1) return false;
   if (form.position_encoding == PositionEncoding::rotary && (turned < 2 || turned % 2 != 0 || turned > head_width))
     return false;
   for (int part = 0; part < cpu::part_count; ++part) {
     const at::Tensor &weight = tensors[2 * part], &bias = tensors[2 * part + 1];
-    const bool normalizes_heads = form.query_key_norm != QueryKeyNorm::none;
-    if (weight.defined() != (part == cpu::mlp_gate ? form.gated_mlp : part < cpu::query_norm || normalizes_heads))
-      return false;
+    if (weight.defined() != has_part(part, form, has_mlp)) return false;
     if (!weight.defined()) continue;
     const std::array sizes = sizes_of(part, form, width, mlp_width);
     const at::IntArrayRef matrix = sizes, vector = matrix.slice(0, 1);
@@ -70,8 +81,30 @@ bool block_fits_kernels(const at::Tensor& input, const variable_list& tensors, c
 struct SavedCall {
   cpu::Block block;
   cpu::Plan plan;
-  at::Tensor turns;  ///< owns those of `block`
+  AttentionEdit edit;
+  variable_list owned{};  ///< the tensors of the block's turns and edits
 };
+
+/// The gradients of the operands that need one, by the definition, which autograd can differentiate again.
+variable_list differentiable_gradients(const AutogradContext* context, const SavedCall& call, const variable_list& kept,
+                                       const variable_list& output_gradients) {
+  BlockWeights weights;
+  variable_list operands = {kept[2 * cpu::part_count]}, wanted;
+  std::copy_if(kept.begin(), kept.begin() + 2 * cpu::part_count, std::back_inserter(operands),
+               std::mem_fn(&at::Tensor::defined));
+  for (int part = 0; part < cpu::part_count; ++part) weights.*block_parts[part] = {kept[2 * part], kept[2 * part + 1]};
+  for (size_t index = 0; index < operands.size(); ++index) {
+    if (context->needs_input_grad(index)) wanted.push_back(operands[index]);
+  }
+  const at::Tensor output =
+      plain_block({.input = operands.front(), .weights = weights, .form = call.block.form, .edit = call.edit});
+  const variable_list found = torch::autograd::grad({output}, wanted, output_gradients, true, true);
+  variable_list gradients(operands.size() + 2);  // the last two are for the arguments that are not tensors
+  for (size_t index = 0, next = 0; index < operands.size(); ++index) {
+    if (context->needs_input_grad(index)) gradients[index] = found[next++];
+  }
+  return gradients;
+}
 
 struct TunedBlock : torch::autograd::Function<TunedBlock> {
   /// `operands` are the input, then those of `tensors` that are defined.
@@ -90,10 +123,10 @@ struct TunedBlock : torch::autograd::Function<TunedBlock> {
   }
 
   static variable_list backward(AutogradContext* context, const variable_list& output_gradients) {
-    refuse_second_derivative();
     const variable_list kept = context->get_saved_variables();
     const at::Tensor &input = kept[2 * cpu::part_count], &saved = kept.back();
     auto call = recall<SavedCall>(context->saved_data);
+    if (at::GradMode::is_enabled()) return differentiable_gradients(context, call, kept, output_gradients);
     call.block.weights = block_data(kept);
 
     variable_list gradients = {pooled_tensor(input.sizes())};
@@ -112,13 +145,41 @@ struct TunedBlock : torch::autograd::Function<TunedBlock> {
   }
 };
 
-SavedCall plan_call(const at::Tensor& input, const variable_list& tensors, const BlockForm& form, Precision precision) {
-  SavedCall call = {{form, input.size(1), block_data(tensors), precision == Precision::bf16, {}}, {}, {}};
-  call.plan = cpu::plan_batch(call.block, input.size(0));
-  if (form.position_encoding == PositionEncoding::rotary) {
-    call.turns = rotary_turns(input.size(1), call.block.head_width(), form, c10::kCPU);
-    call.block.turns = {as_rows(call.turns[0]), as_rows(call.turns[1])};
+/// From a tensor of an `AttentionEdit` to the kernels' layout. `owned` keeps the memory.
+cpu::EditData edit_data(const at::Tensor& tensor, variable_list& owned) {
+  if (!tensor.defined()) return {};
+  const int64_t queries = tensor.size(2), padded = cpu::divide_up(queries, cpu::edit_padding) * cpu::edit_padding;
+  const at::Tensor& laid_out =
+      owned.emplace_back(tensor.new_zeros({tensor.size(0), tensor.size(1), tensor.size(3), padded}));
+  laid_out.slice(3, 0, queries).copy_(tensor.mT());
+  const auto stride = [&](int64_t axis) { return laid_out.size(axis) > 1 ? laid_out.stride(axis) : 0; };
+  return {{floats(laid_out), tensor.size(3), padded, padded}, stride(0), stride(1)};
+}
+
+bool edit_fits_kernels(const AttentionEdit& edit, const at::Tensor& input, int64_t heads) {
+  const auto fits = [&](const at::Tensor& tensor, int64_t keys) {
+    return !tensor.defined() ||
+           (is_cpu_fp32(tensor) && tensor.dim() == 4 && (tensor.size(0) == 1 || tensor.size(0) == input.size(0)) &&
+            (tensor.size(1) == 1 || tensor.size(1) == heads) && tensor.size(2) == input.size(1) &&
+            tensor.size(3) == keys);
+  };
+  return fits(edit.offsets, input.size(1)) && fits(edit.given, input.size(1)) && fits(edit.own_share, 1) &&
+         edit.given.defined() == edit.own_share.defined();
+}
+
+SavedCall plan_call(const BlockCall& asked, const variable_list& tensors) {
+  const int64_t positions = asked.input.size(1);
+  const bool bf16 = asked.compute.precision == Precision::bf16;
+  SavedCall call = {{asked.form, positions, block_data(tensors), bf16, {}}, {}, asked.edit};
+  call.plan = cpu::plan_batch(call.block, asked.input.size(0));
+  if (asked.form.position_encoding == PositionEncoding::rotary) {
+    const at::Tensor turns =
+        call.owned.emplace_back(rotary_turns(positions, call.block.head_width(), asked.form, c10::kCPU));
+    call.block.turns = {as_rows(turns[0]), as_rows(turns[1])};
   }
+  call.block.offsets = edit_data(asked.edit.offsets, call.owned);
+  call.block.own_share = edit_data(asked.edit.own_share, call.owned);
+  call.block.given = edit_data(asked.edit.given, call.owned);
   return call;
 }
 
@@ -134,16 +195,17 @@ std::optional<std::string> tuned_kernels(const BlockForm& form, const Compute& c
 }
 
 bool supports_block(const BlockCall& call) {
-  const auto& [input, weights, form, compute, mask, tap, taps_norms] = call;
+  const auto& [input, weights, form, compute, mask, tap, taps_norms, taps_heads, edit] = call;
   [[maybe_unused]] const auto& [query, key, value, attention_output, attention_norm, mlp_input, mlp_output, mlp_norm,
                                 mlp_gate, query_norm, key_norm] = weights;
-  return tuned_kernels(form, compute) && !mask.defined() && !tap && block_fits_kernels(input, flatten(weights), form);
+  return tuned_kernels(form, compute) && !mask.defined() && !tap && block_fits_kernels(input, flatten(weights), form) &&
+         edit_fits_kernels(edit, input, form.heads);
 }
 
 at::Tensor tuned_block(const BlockCall& asked) {
   const at::Tensor& input = asked.input;
   const variable_list tensors = flatten(asked.weights);
-  const SavedCall call = plan_call(input, tensors, asked.form, asked.compute.precision);
+  const SavedCall call = plan_call(asked, tensors);
   variable_list operands = {input.contiguous()};
   std::ranges::copy_if(tensors, std::back_inserter(operands), &at::Tensor::defined);
   if (at::GradMode::is_enabled() && std::ranges::any_of(operands, &at::Tensor::requires_grad)) {

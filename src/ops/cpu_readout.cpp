@@ -48,14 +48,18 @@ struct TunedReadout : torch::autograd::Function<TunedReadout> {
   }
 
   static variable_list backward(AutogradContext* context, const variable_list& output_gradients) {
-    refuse_second_derivative();
     const variable_list operands = context->get_saved_variables();
     const at::Tensor gradient = output_gradients.front().contiguous();
     const cpu::Matrix states = as_rows(operands[0]), weight = as_rows(operands[1]), rows = as_rows(gradient);
     const Products products(states, weight, recall<Precision>(context->saved_data));
-    variable_list gradients(operands.size() + 1);  // the last is for the precision
-    if (context->needs_input_grad(0)) gradients[0] = products.of(rows, weight, operands[0].sizes());
-    if (context->needs_input_grad(1)) gradients[1] = products.of(rows.transposed(), states, operands[1].sizes());
+    variable_list gradients(operands.size() + 1);   // the last is for the precision
+    const bool plain = at::GradMode::is_enabled();  // so that there is a second derivative
+    if (context->needs_input_grad(0))
+      gradients[0] = plain ? gradient.matmul(operands[1]) : products.of(rows, weight, operands[0].sizes());
+    if (context->needs_input_grad(1)) {
+      gradients[1] = plain ? gradient.flatten(0, -2).t().mm(operands[0].flatten(0, -2))
+                           : products.of(rows.transposed(), states, operands[1].sizes());
+    }
     if (operands.size() > 2 && context->needs_input_grad(2)) gradients[2] = gradient.view({-1, weight.rows}).sum(0);
     return gradients;
   }

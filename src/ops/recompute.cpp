@@ -13,6 +13,7 @@ struct KeptBlock {
   BlockForm form;
   Compute compute;
   at::Tensor mask;
+  AttentionEdit edit;
 
   /// The input and the weights that the block has.
   std::vector<at::Tensor*> operands() {
@@ -27,7 +28,9 @@ struct KeptBlock {
     return all;
   }
 
-  at::Tensor output() const { return block({input, weights, form, compute, mask}); }
+  at::Tensor output() const {
+    return block({.input = input, .weights = weights, .form = form, .compute = compute, .mask = mask, .edit = edit});
+  }
 };
 
 struct RecomputedBlock : torch::autograd::Function<RecomputedBlock> {
@@ -58,7 +61,7 @@ struct RecomputedBlock : torch::autograd::Function<RecomputedBlock> {
 }  // namespace
 
 at::Tensor recomputed_block(const BlockCall& call) {
-  KeptBlock kept = {call.input, call.weights, call.form, call.compute, call.mask};
+  KeptBlock kept = {call.input, call.weights, call.form, call.compute, call.mask, call.edit};
   kept.compute.recompute = false;
   variable_list operands;
   for (at::Tensor* operand : kept.operands()) operands.push_back(std::exchange(*operand, operand->detach()));

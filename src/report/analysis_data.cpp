@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "analysis/figures.hpp"
+#include "analysis/findings.hpp"
 #include "io/json_files.hpp"
 #include "run/built_in_parts.hpp"
 
@@ -133,6 +134,17 @@ bool halve_steps(ShownTable& analysis, const std::optional<Drop>& drop) {
 }
 
 }  // namespace
+
+Json findings_data(const Run& run) {
+  const auto stored = [&](const char* name) {
+    try {
+      return read_json(run.folder() / "analysis" / name);
+    } catch (const InputError&) {
+      return Json();
+    }
+  };
+  return {{"findings", stored(analysis::findings_file)}, {"explanation", stored(analysis::explanation_file)}};
+}
 
 Json analysis_data(const Run& run) {
   if (!std::filesystem::is_directory(run.folder() / "analysis")) return Json::array();

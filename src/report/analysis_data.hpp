@@ -12,4 +12,7 @@ namespace abrupt {
 /// is too large, and any other keeps its first rows as they are.
 Json analysis_data(const Run& run);
 
+/// `findings` and `explanation`: what `analyze` and `explain` stored. Each is null if it is missing or damaged.
+Json findings_data(const Run& run);
+
 }  // namespace abrupt

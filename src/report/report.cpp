@@ -63,6 +63,7 @@ void write_report(const std::vector<Run>& runs, const std::filesystem::path& fil
   if (runs.empty()) throw InputError("a report needs at least one run");
   Json data = {{"runs", page_data(runs)}};
   data["analyses"] = data["runs"].size() == 1 ? analysis_data(runs.front()) : Json::array();
+  if (data["runs"].size() == 1) data.update(findings_data(runs.front()));
   write_page(std::move(data), file);
 }
 

@@ -3,9 +3,9 @@
 #include <ATen/TensorOperators.h>
 
 #include "abrupt/model/inference.hpp"
+#include "abrupt/run/bound_interventions.hpp"
 #include "core/device.hpp"
 #include "io/safetensors.hpp"
-#include "model/intervened.hpp"
 #include "run/machine.hpp"
 #include "run/measuring.hpp"
 #include "run/outputs.hpp"
@@ -44,23 +44,23 @@ Json evaluate_checkpoint(const Run& run, const EvalOptions& options, const Warn&
   const ComputeScope threads(measuring_threads(experiment));
   const int64_t step = options.step ? *options.step : run.last_checkpoint();
   const Model model = run.model_at(step, measuring_compute(run, experiment, options.overrides, warn)).bare();
-  const Interventions interventions = options.interventions.value_or(
+  const Interventions asked = options.interventions.value_or(
       (sets_interventions(options.overrides) ? experiment : segment_to(history_of(run), step).experiment)
           .train.interventions);
+  const Interventions interventions = bound(in_force(asked, step), experiment, model.compute());
   const Batch data = evaluation_data(experiment, options.split);
 
   // Means are those of the run's own held-out data, whatever is being measured, unless that has another length.
   const Inputs inputs = data.inputs(), own = interventions.empty() ? inputs : run.held_out().inputs();
   const Inputs& sample = own.length() == inputs.length() ? own : inputs;
-  const auto [edited, hooks] = intervened(model, interventions, sample);
-  const Answers answers = answer(edited, data, hooks);
+  const Hooks hooks = to_hooks(interventions, model, sample);
+  const Answers answers = answer(model, data, hooks);
 
   if (!options.out.empty()) {
     NamedTensors tensors = tensors_of(data);
     tensors.merge(tensors_of(answers, data));
-    if (!options.record.empty())
-      tensors.merge(record(model, inputs, options.record, to_hooks(interventions, model, sample)));
-    if (options.logits) tensors["logits"] = predict(edited, inputs, hooks);
+    if (!options.record.empty()) tensors.merge(record(model, inputs, options.record, hooks));
+    if (options.logits) tensors["logits"] = predict(model, inputs, hooks);
     write_safetensors(options.out, tensors, "eval");
   }
   Json row = {{"step", step}};

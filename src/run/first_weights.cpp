@@ -37,9 +37,13 @@ FirstWeights::FirstWeights(const Experiment& experiment, const Warn& warn) : rec
     if (start.step) checkpoint.verify(Checkpoint::Part::weights);
 
     const SafetensorsFile& weights = donor_.emplace(checkpoint.open_weights());
-    for (const auto& [parameter, shape] : plan_parameters(experiment)) {
-      if (!selects(selectors, parameter)) continue;
+    const auto architecture = make_architecture(experiment, make_task(experiment)->info().dimensions);
+    Json slices;  // of the parameters from which only some heads are taken
+    for (const auto& [parameter, shape] : architecture->parameters()) {
+      const Selection selection = selection_of(selectors, parameter);
+      if (!selection.any()) continue;
       taken_.push_back(parameter.name);
+      if (!selection.all()) slices[parameter.name] = selection.slices;
       const at::IntArrayRef stored = weights.entry(parameter.name).shape;
       if (stored.equals(shape)) continue;
       throw InputError(parameter.name, " is ", stored, " in ", donor.folder(), ", but this model needs ",
@@ -47,6 +51,15 @@ FirstWeights::FirstWeights(const Experiment& experiment, const Warn& warn) : rec
     }
     if (taken_.empty()) return;
     record_["taken"] = {{"run", canonical(donor.folder()).string()}, {"step", step}, {"components", selectors}};
+    if (!slices.is_null()) record_["taken"]["head_slices"] = slices;
+    // A norm's running statistics go with its weights.
+    for (const std::string& name : keys_of(architecture->stored_buffers())) {
+      const auto is_of_module = [&](const std::string& taken) {
+        return taken.starts_with(name.substr(0, name.rfind('.') + 1));
+      };
+      if (std::ranges::count(weights.names(), name) > 0 && std::ranges::any_of(taken_, is_of_module))
+        taken_.push_back(name);
+    }
   });
   if (taken_.empty() && warn) {
     warn(R"(train.start_from takes nothing: freeze some parts, or name its components (["*"] for all))");
@@ -59,7 +72,7 @@ FirstWeights::FirstWeights(const Experiment& experiment, std::shared_ptr<const I
 }
 
 FirstWeights::FirstWeights(const Run& run) : record_(read_record(run.folder()).first_weights) {
-  require_task_and_model(run);
+  if (run.origin() == Origin::recorded) require_trained_here(run);
   if (const auto copy = imported_copy(run)) imported_ = built_in_parts().open_imported(*copy);
   if (!record_.contains("taken")) return;
   const SafetensorsFile& file = donor_.emplace(run.folder() / run_folder::taken_weights);
@@ -72,10 +85,18 @@ void FirstWeights::fill(Model& model) const {
   if (imported_ && !donor_) return imported_->fill(model, seed);
   model.initialize(seed);
   if (!donor_) return;
+  const Json slices = record_.value("/taken/head_slices"_json_pointer, Json::object());
+  const Weights tensors = model.stored_tensors();
   for (const std::string& name : taken_) {
-    donor_->read_into(name, model.parameter(name).value.detach());
-    model.architecture().constrain(model.parameter(name));
+    const at::Tensor value = tensors.at(name).detach();
+    if (slices.contains(name)) {
+      const at::Tensor is_taken = Selection{slices[name].get<std::vector<bool>>()}.mask(model.parameter(name));
+      value.copy_(donor_->read(name).to(value.device()).where(is_taken, value));
+    } else {
+      donor_->read_into(name, value);
+    }
   }
+  for (const Parameter& parameter : model.parameters()) model.architecture().constrain(parameter);
 }
 
 bool FirstWeights::differ_from_taken(const std::filesystem::path& folder) const {
@@ -98,6 +119,7 @@ Json FirstWeights::store(const std::filesystem::path& folder) const {
   }
   if (!replacement_.empty()) {
     record["taken"]["crc32c"] = write_safetensors(folder / run_folder::taken_weights, replacement_);
+    record["taken"].erase("head_slices");
   } else if (donor_ && !taken_.empty()) {
     LazyTensors taken;
     for (const std::string& name : taken_) taken[name] = donor_->read_lazily(name);

@@ -7,6 +7,7 @@
 namespace abrupt {
 
 History history_of(const Run& run) {
+  if (run.origin() == Origin::recorded) return {{0, run.experiment()}};
   History history;
   for (const StoredSegment& stored : read_record(run.folder()).segments) {
     add_segment(history, {stored.from_step, parse_stored(stored.config, run.registry())});

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "abrupt/run/bound_interventions.hpp"
 #include "abrupt/run/subject.hpp"
 #include "config/parts.hpp"
 #include "core/device.hpp"
@@ -37,9 +38,13 @@ Compute measuring_compute(const Run& run, const Experiment& experiment, const Ov
                                                                             : recorded_device(run, warn));
 }
 
-Model under_training_interventions(const Run& run, const Model& model, const Interventions& interventions) {
-  const bool takes_means = std::ranges::count(interventions, Action::mean, &Intervention::action) > 0;
-  return under_interventions(model, interventions, takes_means ? run.held_out().inputs() : Inputs());
+Model under_training_interventions(const Run& run, const Model& model, const Interventions& interventions,
+                                   int64_t step) {
+  const Interventions now = in_force(interventions, step);
+  if (now.empty()) return model.bare();
+  const bool takes_means = std::ranges::count(now, Action::mean, &Intervention::action) > 0;
+  return under_interventions(model, bound(now, run.experiment(), model.compute()),
+                             takes_means ? run.held_out().inputs() : Inputs());
 }
 
 Model at_final_depth(const Run& run, Model model) {
@@ -59,7 +64,7 @@ bool sets_interventions(const Overrides& overrides) {
 Model analysed_model(const Run& run, int64_t step, const Compute& compute, const Overrides& overrides) {
   Model model = at_final_depth(run, run.model_at(step, compute));
   if (!sets_interventions(overrides)) return model;
-  return under_training_interventions(run, model, measuring_experiment(run, overrides).train.interventions);
+  return under_training_interventions(run, model, measuring_experiment(run, overrides).train.interventions, step);
 }
 
 Model Subject::model_at(int64_t step) const { return analysed_model(run, step, final_model.compute(), overrides); }

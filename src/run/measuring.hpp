@@ -10,8 +10,10 @@ Experiment measuring_experiment(const Run& run, const Overrides& overrides);
 /// On the device that the overrides name, or else on the run's own.
 Compute measuring_compute(const Run& run, const Experiment& experiment, const Overrides& overrides, const Warn& warn);
 
-/// The model with `interventions` as its permanent hooks. Their means are over the run's held-out data, as in its log.
-Model under_training_interventions(const Run& run, const Model& model, const Interventions& interventions);
+/// The model with the `interventions` that are in force at `step` as its permanent hooks. Their means are over the
+/// run's held-out data, as in its log.
+Model under_training_interventions(const Run& run, const Model& model, const Interventions& interventions,
+                                   int64_t step);
 
 /// A model of the run, deepened as the run went on to deepen it, so that a block has one number at every step.
 Model at_final_depth(const Run& run, Model model);

@@ -12,14 +12,17 @@ Origin origin_of(const std::filesystem::path& folder, const Json& record) {
 }
 
 void require_task_and_model(const Run& run) {
-  if (run.origin() != Origin::recorded) return;
+  if (run.has_experiment()) return;
   throw InputError(run.folder(),
-                   " was recorded from another training loop: it has metrics and weights, but no task or model");
+                   " was recorded from another training loop: it has metrics and weights, but no task or model; in "
+                   "Python, give them with abrupt.Run(folder, module=..., data=...)");
 }
 
 void require_trained_here(const Run& run) {
   if (run.is_trained_here()) return;
-  require_task_and_model(run);
+  if (run.origin() == Origin::recorded)
+    throw InputError(run.folder(),
+                     " was recorded from another training loop, whose steps cannot be replayed or continued");
   if (run.origin() == Origin::quantized)
     throw InputError(run.folder(), " is quantized, so it can be measured but not trained");
   throw InputError(run.folder(),

@@ -7,7 +7,7 @@ namespace abrupt {
 /// `record` is the folder's run.json.
 Origin origin_of(const std::filesystem::path& folder, const Json& record);
 
-/// Refuses a recorded run.
+/// Refuses a recorded run that was given no experiment.
 void require_task_and_model(const Run& run);
 
 /// Refuses a run that nothing can replay, and says why.

@@ -47,17 +47,19 @@ Model load_weights(const Run& run, int64_t step, const Experiment& experiment, c
   if (loaders.contains(run.origin()))
     return loaders.at(run.origin())(run, checkpoint.open_weights(), experiment, compute);
   Model model = make_model(experiment, compute);
-  checkpoint.open_weights().read_into(model.weights());
+  checkpoint.open_weights().read_into(model.stored_tensors());
   return model;
 }
 
 /// The model as it was trained up to `step`: at the depth that it had then, and under the interventions of then.
 Model load_model(const Run& run, int64_t step, Experiment experiment, const Compute& compute, const Warn& warn) {
+  if (run.origin() == Origin::recorded) return load_weights(run, step, experiment, compute, warn);
   require_same_positions(run);
   const Json then = read_record(run.folder()).config_to(step);
   take_depth_from(then, experiment);
   return under_training_interventions(run, load_weights(run, step, experiment, compute, warn),
-                                      parse_interventions(then.at("train").value("interventions", Json::array())));
+                                      parse_interventions(then.at("train").value("interventions", Json::array())),
+                                      step);
 }
 
 }  // namespace
@@ -79,6 +81,14 @@ Run::Run(std::filesystem::path folder, Registry registry, Warn warn)
     for (const auto& [type, with_table] : built_in_parts().tasks_with_own_table)
       registry_.tasks[type] = with_table(table);
   }
+}
+
+Run Run::with_experiment(Json config) const {
+  if (origin_ != Origin::recorded)
+    throw InputError(folder_, " has a model and a task of its own, as it was not recorded from another loop");
+  Run given = *this;
+  given.given_config_ = std::move(config);
+  return given;
 }
 
 std::string Run::name() const { return canonical(folder_).filename(); }
@@ -141,6 +151,7 @@ int64_t Run::checkpoint_after(int64_t step) const {
 
 Experiment Run::experiment() const {
   require_task_and_model(*this);
+  if (origin_ == Origin::recorded) return parse_experiment(given_config_, {}, registry_);
   const Json given = read_json(folder_ / run_folder::config);
   const std::vector<StoredSegment> segments = read_record(folder_).segments;
   Experiment experiment = naming(folder_ / run_folder::config, [&] { return parse_stored(given, registry_); });

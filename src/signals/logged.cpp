@@ -56,6 +56,15 @@ void add_measurements(Json& row, const Model& model, const Experiment& experimen
   constexpr int64_t examples = 64, positions = 4096;
   const Batch batch = first_examples(held_out, examples, positions);
   for (const std::string& name : experiment.train.measure) {
+    if (const auto own = experiment.registry.measurements.find(name); own != experiment.registry.measurements.end()) {
+      const Json columns = own->second(model, held_out);
+      for (const auto& [column, value] : columns.items()) {
+        if (row.contains(column))
+          throw InputError(name, " gives the column ", column, ", which the row of metrics has already");
+        row[column] = value;
+      }
+      continue;
+    }
     try {
       if (name == "signatures") add_signatures(row, model, *task, batch);
       if (name == "weight_norm") add_weight_norms(row, model);

@@ -156,8 +156,7 @@ std::vector<Samples> head_scores(const Model& model, const Batch& batch) {
   const at::Tensor key = at::arange(inputs.length()).view({1, 1, -1}), query = key.mT();
   std::vector<Relation> kinds = {{"previous_token", query - 1 == key}};
   if (repeats) {
-    kinds.push_back({"induction", induction_relation(inputs.tokens).holds});
-    kinds.push_back({"duplicate_token", (inputs.tokens.unsqueeze(2) == inputs.tokens.unsqueeze(1)) & (key < query)});
+    kinds.insert(kinds.end(), {induction_relation(inputs.tokens), duplicate_relation(inputs.tokens)});
   }
   return score_heads(model, inputs, kinds, key[0] >= (repeats ? inputs.length() / 2 : 1));
 }

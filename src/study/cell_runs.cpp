@@ -15,6 +15,7 @@
 #include "run/summary.hpp"
 #include "study/censor.hpp"
 #include "study/fork_plan.hpp"
+#include "study/learned_stop.hpp"
 #include "study/trial_status.hpp"
 #include "train/memory.hpp"
 
@@ -55,7 +56,11 @@ class CellRuns {
 
   TrialStatus train(uint64_t seed, const Monitor& monitor) const {
     Censor censor(study_, run_name(cell_, seed), registry_);
-    const RunStatus status = trained(seed, request_.value("censor", false) ? censor.around(monitor) : monitor).status();
+    LearnedStop learned(study_, run_name(cell_, seed));
+    const Monitor censoring = request_.value("censor", false) ? censor.around(monitor) : monitor;
+    const RunStatus status =
+        trained(seed, request_.value("stop_when_learned", false) ? learned.around(censoring) : censoring).status();
+    if (learned.record(status)) return TrialStatus::learned;
     return censor.record(status) ? TrialStatus::censored : static_cast<TrialStatus>(status);
   }
 
@@ -222,9 +227,12 @@ Json check_request(const Grid& grid, const Cell& cell, const fs::path& study) {
 }
 
 Json train_request(const Grid& grid, const Cell& cell, uint64_t seed, const fs::path& study, const std::string& device,
-                   const std::optional<std::string>& gpu, bool censor) {
+                   const std::optional<std::string>& gpu, const SweepOptions& options) {
   Json request = check_request(grid, {cell.case_name, cell.values, {seed}}, study);
-  request.update({{"train", seed}, {"device", device}, {"censor", censor}});
+  request.update({{"train", seed},
+                  {"device", device},
+                  {"censor", options.censor},
+                  {"stop_when_learned", options.stop_when_learned}});
   if (gpu) request["gpu"] = *gpu;
   return request;
 }

@@ -20,7 +20,7 @@ Json check_request(const Grid& grid, const Cell& cell, const std::filesystem::pa
 
 /// To start a run, go on with it or find it finished, seeing only `gpu` if that is given. The answer is its status.
 Json train_request(const Grid& grid, const Cell& cell, uint64_t seed, const std::filesystem::path& study,
-                   const std::string& device, const std::optional<std::string>& gpu, bool censor);
+                   const std::string& device, const std::optional<std::string>& gpu, const SweepOptions& options);
 
 /// To train several runs at once. The answer is a list: the status of each, or an object with its `error`.
 Json together_request(const std::vector<Json>& train_requests);

@@ -51,7 +51,7 @@ void require_can_grow(const Experiment& before, const Experiment& after, const O
   }
 }
 
-/// The depth may differ.
+/// The depth and the dropout may differ.
 void require_same_model(const Experiment& before, Experiment after) {
   after.model.layers = before.model.layers;
   if (const std::string misfit = task_misfit(before, after); !misfit.empty())
@@ -61,7 +61,7 @@ void require_same_model(const Experiment& before, Experiment after) {
   if (after.model.positions == positions || !after.model.positions) after.model.positions = before.model.positions;
   const Json was = to_json(before).at("model"), is = to_json(after).at("model");
   for (const auto& [key, value] : was.items()) {
-    if (is.value(key, Json()) == value) continue;
+    if (is.value(key, Json()) == value || key == "dropout") continue;
     throw InputError("a fork cannot change model.", key, " from ", value, " to ", is.value(key, Json()),
                      ": its weights were trained in the parent's model");
   }

@@ -135,6 +135,16 @@ Study read_study(const fs::path& folder) {
   return study;
 }
 
+std::vector<fs::path> runs_with_checkpoints(const Study& study) {
+  std::vector<fs::path> folders;
+  for (const Json& row : study.runs) {
+    const fs::path folder = study.folder / row.at("run").get<std::string>();
+    if (status_in(row) != TrialStatus::damaged && run_folder::holds_run(folder) && !Run(folder).checkpoints().empty())
+      folders.push_back(folder);
+  }
+  return folders;
+}
+
 void write_tables(const Study& study) {
   if (study.summary.is_null()) throw InputError("only a study that was read whole has tables");
   const study_folder::WriteLock lock(study.folder);

@@ -120,6 +120,8 @@ fs::path crash_note(const fs::path& study, const std::string& run) { return stud
 
 fs::path censor_note(const fs::path& study, const std::string& run) { return study / (run + ".censored"); }
 
+fs::path learned_note(const fs::path& study, const std::string& run) { return study / (run + ".learned"); }
+
 TrialStatus status_of(const fs::path& study, const std::string& run) {
   TrialStatus status = TrialStatus::waiting;
   try {
@@ -128,6 +130,7 @@ TrialStatus status_of(const fs::path& study, const std::string& run) {
     status = TrialStatus::damaged;
   }
   if (status == TrialStatus::interrupted && exists(censor_note(study, run))) return TrialStatus::censored;
+  if (status == TrialStatus::interrupted && exists(learned_note(study, run))) return TrialStatus::learned;
   return !is_settled(status) && exists(crash_note(study, run)) ? TrialStatus::crashed : status;
 }
 

@@ -32,10 +32,13 @@ std::filesystem::path crash_note(const std::filesystem::path& study, const std::
 /// The file with the forecast for which a run was stopped.
 std::filesystem::path censor_note(const std::filesystem::path& study, const std::string& run);
 
+/// The file that marks a run which was stopped because it had learned.
+std::filesystem::path learned_note(const std::filesystem::path& study, const std::string& run);
+
 /// The file with the signals that forecasts have measured by replaying a run.
 std::filesystem::path signal_cache(const std::filesystem::path& study, const std::string& run);
 
-/// The run's own status, or `waiting`, `crashed` or `censored`.
+/// The run's own status, or `waiting`, `crashed`, `censored` or `learned`.
 TrialStatus status_of(const std::filesystem::path& study, const std::string& run);
 
 /// Locks on the runs of a study, which hold across machines and die with their process. They are bytes of one file.

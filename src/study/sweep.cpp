@@ -77,6 +77,8 @@ Table plan_sweep(const Sweep& sweep, const fs::path& folder, const Warn& warn) {
 }
 
 Study sweep(const Sweep& sweep, const fs::path& folder, const SweepOptions& options) {
+  if (options.stop_when_learned && !sweep.level)
+    throw InputError("to stop runs that have learned, a sweep needs a level");
   const Grid grid(sweep, options.on_warning, folder);
   check_options(options, static_cast<int64_t>(grid.cells().size() * std::max<size_t>(sweep.seeds.size(), 1)));
   const std::optional<Plan> plan = check(grid, sweep.registry, folder, options);
@@ -90,8 +92,7 @@ Study sweep(const Sweep& sweep, const fs::path& folder, const SweepOptions& opti
   const int64_t jobs = options.jobs.value_or(default_jobs(plan->resources, rank, available_cores()));
   const auto request = [&](const Trial& trial, int64_t job) {
     return train_request(grid, cells[trial.cell], trial.seed, folder, plan->devices[trial.cell],
-                         gpu_of_job(job, jobs, plan->resources, rank, std::getenv("CUDA_VISIBLE_DEVICES")),
-                         options.censor);
+                         gpu_of_job(job, jobs, plan->resources, rank, std::getenv("CUDA_VISIBLE_DEVICES")), options);
   };
   const bool is_first = rank.global == 0 || options.index;
   const std::vector<const Trial*> trained =

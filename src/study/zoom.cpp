@@ -67,7 +67,7 @@ ZoomSummary zoom(const Run& run, std::optional<int64_t> every, const Monitor& mo
       if (experiment.train.keep_optimizer == KeepOptimizer::last) checkpoint.remove_optimizer();
       unproven.push_back(step);
     } else if (const Checkpoint known(run.folder(), step); known.is_whole(Checkpoint::Part::weights)) {
-      if (!known.holds(training.trainer().model().weights())) {
+      if (!known.holds(training.trainer().model().stored_tensors())) {
         throw Error("the replay does not meet the checkpoint of step ", step,
                     ", so its own are not kept; it needs the build and machine that trained ", run.folder());
       }

@@ -6,6 +6,14 @@
 
 namespace abrupt {
 
+Inputs Batch::inputs() const {
+  Inputs inputs = {tokens, features, attention_mask};
+  if (targets.defined()) inputs.labels["targets"] = targets;
+  if (weights.defined()) inputs.labels["weights"] = weights;
+  for (const auto& [name, members] : groups) inputs.labels["group " + name] = members;
+  return inputs;
+}
+
 Batch map_tensors(Batch batch, const std::function<at::Tensor(const at::Tensor&)>& change) {
   for (at::Tensor* tensor : {&batch.tokens, &batch.targets, &batch.weights, &batch.features, &batch.attention_mask}) {
     if (tensor->defined()) *tensor = change(*tensor);

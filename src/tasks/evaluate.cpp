@@ -10,7 +10,6 @@
 #include "abrupt/model/inference.hpp"
 #include "core/transfer.hpp"
 #include "model/decoding.hpp"
-#include "model/intervened.hpp"
 #include "ops/readout.hpp"
 #include "tasks/answers.hpp"
 #include "tasks/batches.hpp"
@@ -93,8 +92,8 @@ Answers answer(const Model& model, const Batch& batch, const Hooks& hooks, const
 }
 
 Json evaluate(const Model& model, const Batch& batch, const Interventions& interventions, const Inputs& sample) {
-  const auto [edited, hooks] = intervened(model, interventions, sample.empty() ? batch.inputs() : sample);
-  return summarize(answer(edited, batch, hooks), batch);
+  return summarize(answer(model, batch, to_hooks(interventions, model, sample.empty() ? batch.inputs() : sample)),
+                   batch);
 }
 
 }  // namespace abrupt

@@ -69,6 +69,11 @@ Relation induction_relation(const at::Tensor& tokens) {
   return {"induction", (tokens.unsqueeze(2) == tokens.roll(1, 1).unsqueeze(1)) & (key > 0) & (key <= key.mT())};
 }
 
+Relation duplicate_relation(const at::Tensor& tokens) {
+  const at::Tensor key = at::arange(tokens.size(1)).view({1, 1, -1});
+  return {"duplicate_token", (tokens.unsqueeze(2) == tokens.unsqueeze(1)) & (key < key.mT())};
+}
+
 void add_groups(Relations& relations, const Batch& batch) {
   for (const auto& [group, members] : batch.groups) relations.kinds.push_back({group, members.unsqueeze(1)});
 }

@@ -13,4 +13,7 @@ void add_groups(Relations& relations, const Batch& batch);
 /// The keys, up to the query itself, that follow a token equal to the query's.
 Relation induction_relation(const at::Tensor& tokens);
 
+/// The keys before the query that hold the same token.
+Relation duplicate_relation(const at::Tensor& tokens);
+
 }  // namespace abrupt

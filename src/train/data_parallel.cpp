@@ -17,7 +17,7 @@ constexpr const char* no_more_steps = "end";
 }  // namespace
 
 void Trainer::share_tensors() {
-  for (const Parameter& parameter : model_.parameters()) ranks_->broadcast(parameter.value);
+  for (const auto& [name, tensor] : model_.stored_tensors()) ranks_->broadcast(tensor);
   for (const auto& [name, tensor] : optimizer_.state()) ranks_->broadcast(tensor);
 }
 

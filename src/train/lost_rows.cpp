@@ -56,7 +56,7 @@ bool restore_rows(const Run& run, const History& history, c10::Device device, in
     if (monitor.should_stop && monitor.should_stop()) return false;
     if (monitor.on_progress) monitor.on_progress({now, history.back().experiment.train.steps, Json::object()});
   }
-  if (!goal.holds(training.trainer().model().weights())) {
+  if (!goal.holds(training.trainer().model().stored_tensors())) {
     warn(lost + ", and stay so: the replay ends at other weights, so it needs the build and machine that trained them");
     return true;
   }

@@ -25,7 +25,7 @@ std::vector<Pass> passes_over(const Batch& batch, int64_t pass_size, int64_t ran
   std::vector<Pass> passes;
   for (int64_t first = begin; first < end; first += pass_size) {
     const Batch part = sequences(batch, first, std::min(first + pass_size, end));
-    passes.push_back({part, whole > 0 ? weight_of(part) / whole : 0});
+    passes.push_back({part, whole > 0 ? weight_of(part) / whole : 0, first});
   }
   return passes;
 }

@@ -11,7 +11,8 @@ namespace abrupt {
 /// The examples of one forward and backward pass.
 struct Pass {
   Batch batch;
-  double share = 1;  ///< of the whole batch's targets: the whole's mean loss is the sum of share × each pass's
+  double share = 1;   ///< of the whole batch's targets: the whole's mean loss is the sum of share × each pass's
+  int64_t first = 0;  ///< the index of its first example in the whole batch
 };
 
 /// The passes in which one of `ranks` goes through its part of a batch. A rank whose part is empty gets a pass with no

@@ -35,7 +35,8 @@ bool makes_same_model(const Experiment& one, const Experiment& other) {
   // Dimensions with a mask token's NaN never compare equal.
   const bool same_dimensions =
       one.task == other.task || make_task(one)->info().dimensions == make_task(other)->info().dimensions;
-  return one.precision == other.precision && one.kernels == other.kernels && same_dimensions;
+  return one.precision == other.precision && one.kernels == other.kernels && same_dimensions &&
+         one.model.dropout == other.model.dropout && one.own_model == other.own_model;
 }
 
 }  // namespace
@@ -53,7 +54,7 @@ SegmentedTrainer SegmentedTrainer::restored(const Run& run, History history, c10
   if (!resume_point) return {std::move(history), device, [&](Model& model) { FirstWeights(run).fill(model); }};
   const Checkpoint checkpoint(run.folder(), resume_point->step);
   if (const auto foreign = checkpoint.foreign_to(read_record(run.folder()))) throw InputError(*foreign, "; remove it");
-  const auto read = [&](Model& model) { checkpoint.open_weights().read_into(model.weights()); };
+  const auto read = [&](Model& model) { checkpoint.open_weights().read_into(model.stored_tensors()); };
   SegmentedTrainer training(std::move(history), device, read, *resume_point);
   if (!starts_afresh(training.history_, resume_point->step))
     checkpoint.read_optimizer(training.trainer().optimizer().state());
@@ -87,9 +88,8 @@ void SegmentedTrainer::cross_into(const Segment& segment) {
     if (std::ranges::any_of(starts, carries_it)) carried.state[name] = tensor;
   }
   const auto copy = [&](Model& model) {
-    for (const Parameter& parameter : old.parameters()) {
-      model.parameter(parameter.name).value.copy_(parameter.value.detach());
-    }
+    const Weights tensors = model.stored_tensors();
+    for (const auto& [name, tensor] : old.stored_tensors()) tensors.at(name).copy_(tensor.detach());
   };
   enter(segment, copy, counters, carried);
 }
@@ -115,7 +115,7 @@ bool SegmentedTrainer::replay(const Run& run, int64_t last_step, const Monitor& 
     repeat_step();
   }
   const Checkpoint checkpoint(run.folder(), last_step);
-  if (checkpoint.is_whole(Checkpoint::Part::weights) && !checkpoint.holds(trainer_->model().weights())) {
+  if (checkpoint.is_whole(Checkpoint::Part::weights) && !checkpoint.holds(trainer_->model().stored_tensors())) {
     throw InputError("the optimizer state of ", run.folder(), " at step ", last_step,
                      " is lost: the replay ends at other weights, so it needs the build and machine that trained them, "
                      "and a run that was trained alone");

@@ -8,6 +8,7 @@
 #include <chrono>
 #include <cmath>
 
+#include "abrupt/run/bound_interventions.hpp"
 #include "abrupt/run/subject.hpp"
 #include "abrupt/tasks/evaluate.hpp"
 #include "config/parts.hpp"
@@ -84,27 +85,33 @@ Trainer::Trainer(const Experiment& resolved_experiment, c10::Device device, cons
   if (ranks_ != nullptr && ranks_->index() == 0) ranks_->require_devices(device);
   for (const Parameter& parameter : model_.parameters()) {
     parameter.value.requires_grad_(false);
-    if (!is_frozen(parameter, experiment_.train)) optimizer_.add(parameter, starts_[parameter.name], carried.state);
+    const Selection frozen = selection_of(experiment_.train.freeze, parameter);
+    if (frozen.all()) continue;
+    if (frozen.any()) frozen_entries_[optimizer_.trained().size()] = frozen.mask(parameter);
+    optimizer_.add(parameter, starts_[parameter.name], carried.state);
   }
   state_names_ = keys_of(optimizer_.state());
   evaluated_.emplace_back("", evaluation_data(experiment_));
   for (const std::string& split : other_evaluated_splits(task_->info())) {
     evaluated_.emplace_back(split + "/", evaluation_data(experiment_, split));
   }
-  if (!experiment_.train.interventions.empty()) {
+  // One whose window has passed needs no donor any more.
+  interventions_ = experiment_.train.interventions;
+  std::erase_if(interventions_, [&](const Intervention& one) { return one.until_step.value_or(INT64_MAX) <= step(); });
+  interventions_ = bound(interventions_, experiment_, model_.compute());
+  if (!interventions_.empty()) {
     mean_sample_ = fixed_sample(*task_, experiment_.task.at("seed"), "train", mean_sample_size).inputs();
   }
 }
 
-Hooks Trainer::hooks() const { return to_hooks(experiment_.train.interventions, model_, mean_sample_); }
+Hooks Trainer::hooks() const { return to_hooks(in_force(interventions_, step()), model_, mean_sample_); }
 
 Model Trainer::measured_model() const {
-  return under_interventions(model_, experiment_.train.interventions, evaluated_.front().second.inputs());
+  return under_interventions(model_, in_force(interventions_, step()), evaluated_.front().second.inputs());
 }
 
 Batch Trainer::next_batch() const {
-  const uint64_t seed = experiment_.data_seed.value_or(experiment_.seed);
-  return training_batch(*task_, seed, counters_.step, experiment_.train.batch_size);
+  return training_batch(*task_, data_seed(), counters_.step, experiment_.train.batch_size);
 }
 
 at::Tensor Trainer::differentiate(const Batch& batch) {
@@ -112,14 +119,16 @@ at::Tensor Trainer::differentiate(const Batch& batch) {
   const Tf32Scope tf32(experiment_.tf32);
   const Hooks edits = hooks();
   at::Tensor sum;
-  for (const auto& [part, share] :
+  for (const auto& [part, share, first] :
        passes_over(batch, plan_.pass_size, ranks_ != nullptr ? ranks_->index() : 0, rank_count())) {
     if (const std::optional<at::Tensor> loss = plan_.graphed ? graphs_.run(model_, part, share) : std::nullopt) {
       return *loss;  // a graphed pass is the only one
     }
-    at::Tensor loss = mean_loss(passing_model_.forward(part.inputs(), edits), part, experiment_.kernels);
+    Inputs inputs = part.inputs();
+    inputs.training = {data_seed(), step(), first};
+    at::Tensor loss = mean_loss(passing_model_.forward(inputs, edits), part, experiment_.kernels);
     if (share != 1) loss = loss * share;
-    loss.backward();
+    if (loss.requires_grad()) loss.backward();  // a clamp or a graft may cut off all that is trained
     sum = sum.defined() ? sum + loss.detach() : loss.detach();
   }
   return sum;
@@ -136,8 +145,19 @@ void Trainer::update(size_t first, size_t end) {
   }
   const Tf32Scope tf32(false);  // also in the midst of a backward pass
   const TrainOptions& train = experiment_.train;
+  // A rule sees no gradient at frozen entries, and what it does to them all the same, such as weight decay, is undone.
+  std::map<size_t, at::Tensor> before;
+  for (const auto& [index, is_fixed] : frozen_entries_) {
+    if (index < first || index >= end) continue;
+    optimizer_.trained()[index].mutable_grad().masked_fill_(is_fixed, 0);
+    before[index] = optimizer_.trained()[index].detach().clone();
+  }
   optimizer_.step(counters_.step, rate_factor(train.schedule, counters_.step, train.steps), train.clip_norm,
                   model_.compute(), first, end);
+  for (const auto& [index, kept] : before) {
+    const at::Tensor value = optimizer_.trained()[index].detach();
+    value.copy_(kept.where(frozen_entries_.at(index), value));
+  }
 }
 
 at::Tensor Trainer::learn_from(const Batch& batch) {
@@ -193,19 +213,23 @@ void Trainer::settle() {
 Json Trainer::evaluate() {
   settle();
   Json row = {{"step", counters_.step}, {"seconds", counters_.seconds}};
+  const Batch& held_out = evaluated_.front().second;
   for (const auto& [prefix, batch] : evaluated_) {
-    const Json metrics =
-        abrupt::evaluate(model_, batch, experiment_.train.interventions, evaluated_.front().second.inputs());
+    const Json metrics = abrupt::evaluate(model_, batch, in_force(interventions_, step()), held_out.inputs());
     if (const Json& loss = metrics.at("loss"); loss.is_number() && !std::isfinite(loss.get<double>())) {
       throw NonFiniteLoss(counters_.step);
     }
     for (const auto& [name, value] : metrics.items()) row[prefix + name] = value;
   }
   const TrainOptions& train = experiment_.train;
+  if (gives_help(train.interventions)) {
+    const Json unaided = abrupt::evaluate(model_, held_out);
+    for (const auto& [name, value] : unaided.items()) row[unaided_prefix + name] = value;
+  }
   row["train_loss"] =
       counters_.loss_count > 0 ? Json(counters_.loss_sum / static_cast<double>(counters_.loss_count)) : Json();
   row["learning_rate"] = optimizer_.learning_rate() * rate_factor(train.schedule, counters_.step, train.steps);
-  signals::add_measurements(row, measured_model(), experiment_, task_, evaluated_.front().second);
+  signals::add_measurements(row, measured_model(), experiment_, task_, held_out);
   return row;
 }
 
@@ -239,9 +263,8 @@ void Trainer::save(const Checkpoint& checkpoint, const std::optional<RowsDigest>
   if (keys_of(state) != state_names_) {
     throw Error("the update rule keeps other tensors than its initial_state names, so the run could not resume");
   }
-  const Seeds seeds = {experiment_.init_seed.value_or(experiment_.seed),
-                       experiment_.data_seed.value_or(experiment_.seed)};
-  checkpoint.write(counters_, model_.weights(), state, {seeds, rows});
+  const Seeds seeds = {experiment_.init_seed.value_or(experiment_.seed), data_seed()};
+  checkpoint.write(counters_, model_.stored_tensors(), state, {seeds, rows});
 }
 
 }  // namespace abrupt

@@ -72,8 +72,9 @@ class Trainer {
   void settle();
 
  private:
+  uint64_t data_seed() const { return experiment_.data_seed.value_or(experiment_.seed); }
   Batch next_batch() const;
-  /// Those of `train.interventions`, for the present weights.
+  /// Those of `train.interventions`, for the present step and weights.
   Hooks hooks() const;
   /// The model that a row of metrics describes: the present weights under `train.interventions`.
   Model measured_model() const;
@@ -101,6 +102,9 @@ class Trainer {
   std::vector<std::string> state_names_;
   std::vector<std::pair<std::string, Batch>> evaluated_;  // by the prefix of their metrics
   std::vector<Callback> prepared_callbacks_;
+  Interventions interventions_;  // those of `train.interventions`, bound
+  /// By their index among the trained parameters: the frozen entries of those that have some heads frozen.
+  std::map<size_t, at::Tensor> frozen_entries_;
   Inputs mean_sample_;  // over which an intervention takes its means in training
   Counters counters_;
   std::vector<at::Tensor> unsettled_losses_;  // on a GPU, reading each at once would stall it

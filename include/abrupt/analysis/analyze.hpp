@@ -15,7 +15,7 @@ namespace abrupt {
 
 struct AnalyzeOptions {
   std::vector<std::string> names{};  ///< empty: all that fit the task, but for the slow ones
-  std::vector<int64_t> steps{};      ///< empty: on the plateau, after the drop, and the last
+  std::vector<int64_t> steps{};      ///< empty: on the plateau, after the drop and the last; more for a cheap analysis
   std::string split = "held_out";
   /// As `evaluate_checkpoint` takes them. If they change the data or the precision, the tables go to a folder of their
   /// own under `analysis/changed`, and the report does not draw them.
@@ -30,6 +30,7 @@ struct AnalyzeSummary {
   int64_t computed = 0;                         ///< analyses of one checkpoint
   int64_t reused = 0;
   bool interrupted = false;
+  std::vector<std::string> findings{};  ///< sentences that the tables bear out
 };
 
 /// Runs analyses, the built-in ones and those of the run's registry, on checkpoints of a run, and adds their rows to

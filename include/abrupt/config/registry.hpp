@@ -46,6 +46,11 @@ struct Analysis {
   /// If so, it covers every checkpoint, and its rows are computed again once the run has others.
   bool uses_all_checkpoints = false;
   bool uses_other_run = false;  ///< if so, likewise once the subject's `other` changes
+  /// Roughly how many floating-point operations one checkpoint takes. By default, an analysis that is known to be cheap
+  /// gets enough checkpoints to show the drop, and one that is known to be slow runs only when it is named.
+  std::function<double(const Subject& subject)> operations{};
+  /// What its rows, of all steps of the split, bear out: an object with a list of `sentences`, and any data to draw.
+  std::function<Json(const Subject& subject, const Table& rows)> findings{};
 };
 
 /// What the `type` names of a config mean. Built-in names never hold a dot, so give yours one.
@@ -57,6 +62,10 @@ struct Registry {
   std::map<std::string, RuleType> rules;
   std::map<std::string, Analysis> analyses;  ///< the program's own, which `analyze` adds to the built-in ones
   std::map<std::string, ModelType> models;   ///< all but the transformer's presets
+  /// Further actions of interventions. Each gives what is to replace an activation.
+  std::map<std::string, HookFunction> actions;
+  /// What `train.measure` may also name. Each gives columns for a row of metrics, from the model and the held-out data.
+  std::map<std::string, std::function<Json(const Model& model, const Batch& held_out)>> measurements;
   /// Each makes a callback when training starts or goes on, from what an analysis gets: the run, its config and its
   /// data. The subject's `final_model` is the one that is being trained.
   std::vector<std::function<Callback(const Subject& subject)>> prepared_callbacks;

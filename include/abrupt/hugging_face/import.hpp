@@ -26,4 +26,12 @@ Run import_hugging_face(const std::filesystem::path& source, const std::filesyst
 /// That includes one trained under interventions, unless `bare` asks for its weights alone.
 void export_hugging_face(const Run& run, int64_t step, const std::filesystem::path& folder, bool bare = false);
 
+struct LoadedModel {
+  Model model;
+  Json config;  ///< as the `model` of a config
+};
+
+/// The model of a Hugging Face folder, with no run.
+LoadedModel load_hugging_face(const std::filesystem::path& source, const Compute& compute, const Warn& warn);
+
 }  // namespace abrupt

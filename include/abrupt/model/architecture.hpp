@@ -19,13 +19,22 @@ class Model;
 /// The hooks of one call, by the points that they match.
 class ActiveHooks {
  public:
+  using PointTest = std::function<bool(const std::string& point)>;
+
   ActiveHooks(const Model& model, const Hooks& hooks, const Inputs& inputs);
 
   /// Hands an activation to the hooks on a point, and returns the one to go on with.
   at::Tensor operator()(const std::string& point, at::Tensor activation) const;
 
   /// Whether any hooked point passes `test`. Fused code asks this before it hides points.
-  bool any(const std::function<bool(const std::string& point)>& test) const;
+  bool any(const PointTest& test) const;
+
+  /// The hooks on the points that pass `test` as one edit, or nothing unless each has an `attention_edit`.
+  std::optional<AttentionEdit> as_attention_edit(const PointTest& test, int64_t heads, at::ScalarType type) const;
+
+  /// The points that have a hook.
+  std::vector<std::string> points() const;
+  const Inputs& inputs() const { return inputs_; }
 
  private:
   std::multimap<std::string, const Hook*> by_point_;
@@ -37,10 +46,12 @@ struct ModelSizes {
   int64_t layers = 0, width = 0, mlp_width = 0, heads = 0, head_width = 0;
   std::optional<int64_t> positions{};         ///< the longest sequence; the task's if empty
   std::optional<int64_t> attention_window{};  ///< how many keys a query sees at most
+  std::optional<int64_t> key_heads{};         ///< `heads` if empty
 };
 
 /// What a model computes, apart from its weights. Derive from it to bring a model of your own. It keeps no state
-/// between calls and draws no random numbers in `forward`: that is what lets a run resume exactly.
+/// between calls but its `stored_buffers`, and draws random numbers only from `Inputs::training`: that is what lets a
+/// run resume exactly.
 class Architecture {
  public:
   virtual ~Architecture() = default;
@@ -59,6 +70,14 @@ class Architecture {
 
   /// Tensors that `forward` needs on the device and that are not trained. It finds them among its `weights`.
   virtual Weights buffers() const { return {}; }
+
+  /// Likewise, those that checkpoints hold, such as a batch norm's statistics. Each model gets a copy of its own, which
+  /// `forward` may write into in training.
+  virtual Weights stored_buffers() const { return {}; }
+  virtual void initialize_buffer(const std::string& /*name*/, const at::Tensor& /*value*/, uint64_t /*seed*/) const {}
+
+  /// Changes when the code of `forward` does, for a model that is not part of the program. Analyses are then made anew.
+  virtual std::string code_version() const { return ""; }
 
   /// The points that `forward` hooks, in order. An activation's first two axes are batch and position, but for those
   /// of `blocks.L.attn.hook_pattern` and `hook_attn_scores`, [batch, head, query, key].

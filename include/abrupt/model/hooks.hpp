@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "abrupt/model/inputs.hpp"
+#include "abrupt/ops/attention_edit.hpp"
 
 namespace abrupt {
 
@@ -19,12 +20,17 @@ struct HookPoint {
   operator const std::string&() const { return name; }
 };
 
+/// Returns the activation to go on with, of the same shape. It must not write into the one that it is given.
+using HookFunction = std::function<at::Tensor(const at::Tensor& activation, const HookPoint& point)>;
+
 /// Reads or edits activations during one call of a model.
 struct Hook {
   /// The name of a hook point, such as `blocks.0.attn.hook_z`. `*` is any text. Matching nothing is an error.
   std::string pattern;
-  /// Returns the activation to go on with, of the same shape. It must not write into the one that it is given.
-  std::function<at::Tensor(const at::Tensor& activation, const HookPoint& point)> function;
+  HookFunction function;
+  /// Optional, for a hook on attention's scores or pattern: what `function` does, in the form that keeps a block on the
+  /// tuned kernels.
+  std::function<AttentionEdit(const Inputs& inputs, int64_t heads, at::ScalarType type)> attention_edit{};
 };
 
 /// Hooks on one point run in their order here.

@@ -26,6 +26,10 @@ class Model {
   /// From inputs on any device to outputs [batch, position, output] on the model's.
   at::Tensor forward(const Inputs& inputs, const Hooks& hooks = {}) const;
 
+  /// The same from the `state` at one of the architecture's `entry_points`, or with their number from the last state.
+  at::Tensor forward_from(int64_t entry_point, const at::Tensor& state, const Inputs& inputs,
+                          const Hooks& hooks = {}) const;
+
   /// The hook points that match `pattern`, in the order in which they run. Matching nothing is an error.
   std::vector<std::string> hook_names(const std::string& pattern = "*") const;
 
@@ -34,9 +38,11 @@ class Model {
 
   /// The parameters' own tensors, not copies.
   Weights weights() const;
+  /// Those and the stored buffers: all that a checkpoint holds of the model.
+  Weights stored_tensors() const;
 
-  /// The model at other weights, some or all. It computes with those very tensors, so gradients flow into them. For
-  /// fp64 give all of them, and for that or a second derivative ask for the `reference` kernels.
+  /// The model at other weights or stored buffers, some or all. It computes with those very tensors, so gradients flow
+  /// into them. For fp64 give all of them, and for that or a second derivative ask for the `reference` kernels.
   Model with_weights(const Weights& weights, Compute compute) const;
   Model with_weights(const Weights& weights) const { return with_weights(weights, compute_); }
 
@@ -69,6 +75,7 @@ class Model {
   Dimensions dimensions_;
   Compute compute_;
   std::vector<Parameter> parameters_;
+  std::vector<std::string> stored_buffers_;
   Weights tensors_;  // those of the parameters, and the buffers
   Hooks permanent_hooks_;
 };

@@ -39,7 +39,7 @@ struct ModelOptions {
   std::string type = "bert";  ///< a new one takes effect when the options are used, as by `with_preset`
   int64_t width = 768;
   int64_t layers = 4;
-  std::optional<int64_t> mlp_width;  ///< 4 × width if empty
+  std::optional<int64_t> mlp_width;  ///< 4 × width if empty; 0 for attention-only blocks
   std::optional<int64_t> positions;  ///< the longest sequence; the task's length if empty
   BlockForm block;
   bool biases = true;
@@ -56,6 +56,7 @@ struct ModelOptions {
   std::optional<int64_t> padding_token{};
   Scaling init_scaling{};  ///< multiplies `init_std`
   AttentionBiases attention_biases = AttentionBiases::same;
+  double dropout = 0;  ///< in training: of the embeddings, of attention's patterns, and of what each branch adds
 };
 
 /// What a task needs of a model.

@@ -32,6 +32,12 @@ class Run {
   Origin origin() const { return origin_; }
   /// Whether this library took the run's steps, and so can replay them or go on.
   bool is_trained_here() const { return origin_ == Origin::trained || origin_ == Origin::imported; }
+  /// A recorded run with the model and the data that its loop did not store: `config` names them, as types of the
+  /// registry. It then has an `experiment`, models and held-out data, but still cannot be trained on.
+  Run with_experiment(Json config) const;
+  /// False for a recorded run that was given none.
+  bool has_experiment() const { return origin_ != Origin::recorded || !given_config_.is_null(); }
+
   /// The folder's own name.
   std::string name() const;
 
@@ -73,6 +79,7 @@ class Run {
   Registry registry_;
   Warn warn_;
   Origin origin_ = Origin::trained;
+  Json given_config_;
 };
 
 }  // namespace abrupt

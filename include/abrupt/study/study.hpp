@@ -19,6 +19,9 @@ bool holds_study(const std::filesystem::path& folder);
 /// Reads a study from its run folders, which may still be training. It needs none of their checkpoints.
 Study read_study(const std::filesystem::path& folder);
 
+/// The folders of the runs that have something to analyse.
+std::vector<std::filesystem::path> runs_with_checkpoints(const Study& study);
+
 /// Writes runs.jsonl and summary.json.
 void write_tables(const Study& study);
 

@@ -38,6 +38,8 @@ struct SweepOptions {
   int64_t together = 1;
   /// Whether to stop a run once the forecast from its cell's ended runs puts its drop beyond its last step.
   bool censor = false;
+  /// Whether to stop a run once three rows in a row are past the sweep's `level`, which must then be set.
+  bool stop_when_learned = false;
 };
 
 /// Sweeps work in child processes, so that a run that crashes takes no other with it. Call this at the start of `main`,

@@ -36,7 +36,7 @@ struct Batch {
   /// bool [batch, key] or [batch, query, key], true where attention may look. Undefined: everywhere.
   at::Tensor attention_mask{};
 
-  Inputs inputs() const { return {tokens, features, attention_mask}; }
+  Inputs inputs() const;
 };
 
 /// What a simple strategy scores, so that a plateau can be named.

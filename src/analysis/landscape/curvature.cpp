@@ -62,7 +62,7 @@ void add_edge_of_stability(Json& row, const Run& run, int64_t step, const Experi
                            const signals::Objective& objective, const solvers::Operator& hessian) {
   row["sharpness"] = row["edge"] = nullptr;
   const Json& optimizer = experiment.optimizer;
-  const std::optional<double> limit = stability_limit(optimizer);
+  const std::optional<double> limit = run.origin() == Origin::recorded ? std::nullopt : stability_limit(optimizer);
   const double rate = optimizer.at("learning_rate").get<double>() *
                       rate_factor(experiment.train.schedule, step, experiment.train.steps);
   row["has_edge"] = limit.has_value();

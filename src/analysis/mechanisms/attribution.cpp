@@ -94,7 +94,7 @@ Analysis attribution_analysis() {
   const auto prepare = [](const Subject& subject) -> Measure {
     const Batch batch = signals::first_examples(subject.data(), 256, 4096);
     return [batch, other = task_of(subject)->counterfactual(batch)](const Model& model) {
-      return attribute(model.clone({model.compute().device, Precision::fp32, model.compute().kernels}), batch, other);
+      return attribute(in_fp32(model), batch, other);
     };
   };
   return {.prepare = prepare,

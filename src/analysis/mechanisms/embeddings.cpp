@@ -28,7 +28,14 @@ at::Tensor common_tokens(const at::Tensor& sequences) {
   return counts.index_fill(0, rare, 0).nonzero().flatten();
 }
 
-at::Tensor position_embeddings(const Model& model) { return model.parameter("pos_embed.weight").value.detach(); }
+/// The table with a row for each position. Undefined if there is none, as in a rotary model.
+at::Tensor position_embeddings(const Model& model) {
+  for (const Parameter& parameter : model.parameters()) {
+    const bool is_table = parameter.value.dim() == 2 && parameter.value.size(0) >= model.dimensions().positions;
+    if (parameter.component == Component::position_embedding && is_table) return parameter.value.detach();
+  }
+  return {};
+}
 
 /// Some rows of an embedding, with their first two principal components.
 struct Cloud {
@@ -148,8 +155,8 @@ Measure prepare_embeddings(const Model& final_model, const Batch& batch, std::op
   }
   const auto positions = at::arange(batch.tokens.size(1));
   const Cloud final_tokens(final_model.token_embeddings(), tokens);
-  std::optional<Cloud> final_positions;  // a rotary model has none
-  if (final_model.weights().contains("pos_embed.weight")) {
+  std::optional<Cloud> final_positions;
+  if (position_embeddings(final_model).defined()) {
     final_positions.emplace(position_embeddings(final_model), positions);
   }
 

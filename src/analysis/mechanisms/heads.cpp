@@ -16,6 +16,7 @@
 #include "signals/objective.hpp"
 #include "signals/signatures.hpp"
 #include "tasks/batches.hpp"
+#include "tasks/relations.hpp"
 
 namespace abrupt::analysis {
 namespace {
@@ -30,14 +31,9 @@ at::Tensor relation_scores(const at::Tensor& patterns, const Relations& relation
   const int64_t length = patterns.size(3);
   const auto scored = patterns.slice(2, relations.first_query).flatten(2);
   std::vector<at::Tensor> scores;
-  for (const auto& [name, holds] : relations.kinds) {
-    const auto spans = [&, &tensor = holds](int64_t axis, int64_t whole) {
-      return tensor.size(axis) == 1 || tensor.size(axis) == whole;
-    };
-    if (holds.dim() != 3 || !spans(0, size) || !spans(1, length) || holds.size(2) != length) {
-      throw Error("the task's relation ", name, " must be [batch or 1, query or 1, key], but is ", holds.sizes());
-    }
-    const auto keys = holds.to(scored.options()).expand({-1, length, length}).slice(1, relations.first_query);
+  for (const Relation& relation : relations.kinds) {
+    check_relation(relation, size, length);
+    const auto keys = relation.holds.to(scored.options()).expand({-1, length, length}).slice(1, relations.first_query);
     scores.push_back(scored.matmul(keys.flatten(1).unsqueeze(2)).expand({size, -1, -1}));
   }
   return at::cat(scores, 2) / (length - relations.first_query);
@@ -82,7 +78,8 @@ Batch signature_sample(const Batch& batch) { return signals::first_examples(batc
 
 std::string lacks_heads(const Subject& subject) {
   return pattern_points(subject.final_model).empty()
-             ? "it needs a model with the hook points blocks.L.attn.hook_pattern"
+             ? "it needs a model with the hook points blocks.L.attn.hook_pattern, which a PyTorch module has if one "
+               "softmax, scaled_dot_product_attention or nn.MultiheadAttention computes all heads of a layer"
              : "";
 }
 

@@ -45,7 +45,8 @@ std::vector<Figure> logit_lens_figures() {
 Analysis logit_lens_analysis() {
   return {.prepare = [](const Subject& subject) { return with(logit_lens, subject.data()); },
           .why_not_applicable = lacks_states,
-          .figures = logit_lens_figures()};
+          .figures = logit_lens_figures(),
+          .operations = forward_passes(8)};
 }
 
 }  // namespace abrupt::analysis

@@ -44,7 +44,9 @@ void require_same_shape(const Batch& donor, const Batch& counterfactual) {
 }
 
 std::string lacks_patch_points(const Subject& subject) {
-  return subject.final_model.architecture().patch_points().empty() ? "it needs a model with hook points" : "";
+  return subject.final_model.architecture().patch_points().empty()
+             ? "it needs a model with hook points; for a PyTorch module, declare blocks in register_model"
+             : "";
 }
 
 Table patch_into(const Model& model, const Batch& donor, const Batch& counterfactual) {
@@ -79,7 +81,7 @@ Analysis patching_analysis() {
     const Batch batch = subject.data();
     return with(patch_into, batch, task_of(subject)->counterfactual(batch));
   };
-  return {.prepare = prepare, .why_not_applicable = lacks_patch_points};
+  return {.prepare = prepare, .why_not_applicable = lacks_patch_points, .operations = forward_passes(16)};
 }
 
 }  // namespace abrupt::analysis

@@ -15,6 +15,7 @@
 #include "abrupt/model/inference.hpp"
 #include "analysis/built_in.hpp"
 #include "analysis/columns.hpp"
+#include "analysis/findings.hpp"
 #include "analysis/mechanisms/robust_ridge.hpp"
 #include "tasks/batches.hpp"
 
@@ -158,6 +159,24 @@ std::vector<at::Tensor> read(const Model& model, const std::vector<std::string>&
   return readings;
 }
 
+/// The probe that gained most across the drop.
+Json probes_findings(const Subject& subject, const Table& rows) {
+  constexpr double least_gain = 0.1;
+  const Sides sides = sides_of_drop(subject, rows);
+  Json sentences = Json::array();
+  const Table before = sides.before ? rows_at(rows, *sides.before) : Table(), after = rows_at(rows, sides.after);
+  double largest_gain = least_gain;
+  for (size_t index = 0; index < std::min(before.size(), after.size()); ++index) {
+    const double from = number_in(before[index], "r2"), to = number_in(after[index], "r2");
+    if (after[index].at("control").get<bool>() || to - from < largest_gain) continue;
+    largest_gain = to - from;
+    sentences = {detail::concat("The linear probe that gains most reads ", after[index].at("target"), " from ",
+                                after[index].at("hook").get<std::string>(), ": its R² goes from ", brief_number(from),
+                                " at step ", *sides.before, " to ", brief_number(to), " at step ", sides.after, ".")};
+  }
+  return {{"sentences", sentences}};
+}
+
 std::vector<Figure> probes_figures() {
   return {
       {.title = "Probes by layer",
@@ -241,14 +260,16 @@ Analysis probes_analysis() {
     return with(probes, batch, task_of(subject)->probe_targets(batch), test_size);
   };
   const auto why_not_applicable = [](const Subject& subject) -> std::string {
-    if (subject.final_model.architecture().state_points().empty()) return "it needs a model with hook points";
+    if (std::string lack = lacks_states(subject); !lack.empty()) return lack;
     if (subject.data(fewest_probed).targets.size(0) == fewest_probed) return "";
     return detail::concat("it needs ", fewest_probed, " examples or more, to fit on some and test on others");
   };
   return {.prepare = prepare,
           .options = {{"robust", true}},
           .why_not_applicable = why_not_applicable,
-          .figures = probes_figures()};
+          .figures = probes_figures(),
+          .operations = forward_passes(16),
+          .findings = probes_findings};
 }
 
 }  // namespace abrupt::analysis

@@ -54,7 +54,10 @@ Analysis signatures_analysis() {
   const auto prepare = [](const Subject& subject) {
     return with(signature_rows, task_of(subject), signature_sample(subject.data()));
   };
-  return {.prepare = prepare, .why_not_applicable = lacks_states, .figures = signatures_figures()};
+  return {.prepare = prepare,
+          .why_not_applicable = lacks_states,
+          .figures = signatures_figures(),
+          .operations = forward_passes(8)};
 }
 
 }  // namespace abrupt::analysis

@@ -139,6 +139,8 @@ Table geometry(const Model& model, const Model& first_model, const Model& final_
 
 Analysis geometry_analysis() {
   const auto prepare = [](const Subject& subject) {
+    if (subject.run.origin() == Origin::recorded)
+      return prepare_geometry(subject.model_at(subject.run.checkpoints().front()), subject.final_model, subject.data());
     Model first_model = make_model(history_of(subject.run).front().experiment, subject.final_model.compute());
     FirstWeights(subject.run).fill(first_model);  // the checkpoint of step 0 may be gone
     return prepare_geometry(at_final_depth(subject.run, first_model), subject.final_model, subject.data());
@@ -146,7 +148,10 @@ Analysis geometry_analysis() {
   const auto why_not_applicable = [](const Subject& subject) -> std::string {
     return subject.run.origin() == Origin::quantized ? "it needs the weights that training began with" : "";
   };
-  return {.prepare = prepare, .uses_final_model = true, .why_not_applicable = why_not_applicable};
+  return {.prepare = prepare,
+          .uses_final_model = true,
+          .why_not_applicable = why_not_applicable,
+          .operations = forward_passes(32)};
 }
 
 }  // namespace abrupt::analysis

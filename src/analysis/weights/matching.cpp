@@ -45,7 +45,7 @@ class Matcher {
     match_residual_stream();
     for (int64_t layer = 0; layer < model_.options().layers; ++layer) {
       match_heads(layer);
-      match_neurons(layer);
+      if (model_.options().mlp_width != 0) match_neurons(layer);
     }
     return {other_.with_weights(weights_), rows_};
   }

@@ -90,11 +90,24 @@ Model recorded_model(const Run& run, int64_t step) {
   return model;
 }
 
+Model load_recorded(const Run& /*run*/, const SafetensorsFile& file, const Experiment& experiment,
+                    const Compute& compute) {
+  const Model model = make_model(experiment, compute);
+  for (const auto& [name, value] : model.stored_tensors()) {
+    const at::Tensor stored = file.read(name);
+    if (stored.dim() > 0 ? stored.sizes() != value.sizes() : value.numel() != 1)
+      throw InputError(file.path(), " holds ", name, " as ", stored.sizes(), ", but the module has ", value.sizes());
+    value.copy_(stored);
+  }
+  return model;
+}
+
 std::map<std::string, Analysis> known_for_weights(const Registry& registry) {
   std::map<std::string, Analysis> all = known(registry);
   for (auto& [name, analysis] : all) {
     analysis.why_not_applicable = [](const Subject&) {
-      return "a recorded run has weights, but no data or forward pass";
+      return "a recorded run has weights, but no data or forward pass; in Python, give them with abrupt.Run(folder, "
+             "module=..., data=...)";
     };
   }
   all["geometry"] = {.prepare = [](const Subject& subject) {

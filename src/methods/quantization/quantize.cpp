@@ -70,6 +70,7 @@ std::map<std::string, QuantizedMatrix> quantize_block(const Model& model, int64_
   using Group = std::vector<const char*>;
   for (const Group& group : {Group{"attn.query", "attn.key", "attn.value"}, Group{"attn.output"},
                              Group{"mlp.gate", "mlp.input"}, Group{"mlp.output"}}) {
+    if (!block.has_mlp() && std::string_view(group.front()).starts_with("mlp.")) break;
     solvers::Calibration calibration(options);
     for (const HiddenSlice& slice : slices) {
       try {

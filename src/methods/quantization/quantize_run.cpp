@@ -1,5 +1,6 @@
 #include "abrupt/methods/quantization/quantize_run.hpp"
 
+#include "abrupt/run/bound_interventions.hpp"
 #include "abrupt/tasks/evaluate.hpp"
 #include "core/device.hpp"
 #include "io/files.hpp"
@@ -39,13 +40,15 @@ Run quantize(const Run& run, const std::filesystem::path& folder, const Quantize
   const Batch calibration =
       training_batch(*make_task(experiment), experiment.data_seed.value_or(experiment.seed), 0, examples);
   const Weights stored = quantize_weights(*model, calibration.inputs(), options.quantization, monitor);
-  const Json before = evaluate(*model, held_out, experiment.train.interventions);
+  const Interventions interventions =
+      bound(in_force(experiment.train.interventions, step), experiment, model->compute());
+  const Json before = evaluate(*model, held_out, interventions);
   const Dimensions dimensions = model->dimensions();
   model.reset();  // which makes room for the quantized one
   model = unpacked_model(experiment.model, dimensions, compute, options.quantization,
                          [&](const std::string& name) { return stored.at(name); });
   Json row = {{"step", step}};
-  row.update(evaluate(*model, held_out, experiment.train.interventions));
+  row.update(evaluate(*model, held_out, interventions));
   for (const auto& [metric, value] : before.items()) row["unquantized/" + metric] = value;
 
   create_folder(folder);

@@ -26,8 +26,12 @@ class BlockTensors {
     }
   }
 
+  /// The norm that ends a post-norm block.
+  std::string last_norm() const { return tensors_.contains("mlp_norm.weight") ? "mlp_norm" : "attn_norm"; }
+
   /// Fills a module's weight with `value`, and any bias with 0.
   void reset(const std::string& module, double value) const {
+    if (!tensors_.contains(module + ".weight")) return;
     tensors_.at(module + ".weight").fill_(value);
     if (tensors_.contains(module + ".bias")) tensors_.at(module + ".bias").zero_();
   }
@@ -48,7 +52,8 @@ class BlockTensors {
 /// Makes a new block of a post-norm model the identity on normalized states. It reads them as `next` would have read
 /// the output of `previous`, so it starts from attention and hidden units that are of use there.
 void fit_after_plain_norm(const BlockTensors& added, const BlockTensors& previous, const BlockTensors& next) {
-  for (const char* linear : {"attn.query", "attn.key", "attn.value"}) added.fold_into(linear, previous, "mlp_norm");
+  for (const char* linear : {"attn.query", "attn.key", "attn.value"})
+    added.fold_into(linear, previous, previous.last_norm());
   for (const char* linear : {"mlp.gate", "mlp.input"}) added.fold_into(linear, next, "attn_norm");
   added.reset("attn_norm", 1);
   added.reset("mlp_norm", 1);
@@ -71,8 +76,8 @@ void fill_blocks(const Model& grown, int64_t first, int64_t end, const Model& mo
   }
   if (norm_place != NormPlace::post) return;
   // A plain norm of a normalized state changes nothing, so the old block's gain and shift move to the last norm.
-  BlockTensors(grown, first).reset("mlp_norm", 1);
-  BlockTensors(grown, end - 1).copy_from(old, "mlp_norm");
+  BlockTensors(grown, first).reset(old.last_norm(), 1);
+  BlockTensors(grown, end - 1).copy_from(old, old.last_norm());
 }
 
 /// The name in the deepened model of one of the model's hook points.
@@ -94,7 +99,7 @@ Hooks deepened_hooks(const Model& model, int64_t new_layers) {
       const auto under_old_name = [hook, point](const at::Tensor& activation, const HookPoint& moved) {
         return hook.function(activation, {point, moved.inputs});
       };
-      hooks.push_back({deepened_point(point, model.options(), new_layers), under_old_name});
+      hooks.push_back({deepened_point(point, model.options(), new_layers), under_old_name, hook.attention_edit});
     }
   }
   return hooks;

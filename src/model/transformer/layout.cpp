@@ -12,7 +12,8 @@ const std::vector<std::string>& component_names() {
 }
 
 bool Parameter::matches(const std::string& selector) const {
-  return selector == component_names()[static_cast<size_t>(component)] || fits(selector, name);
+  return selector == component_names()[static_cast<size_t>(component)] || fits(selector, name) ||
+         std::ranges::any_of(aliases, [&](const std::string& alias) { return fits(selector, alias); });
 }
 
 ModelOptions filled_in(ModelOptions options, const Dimensions& dimensions) {
@@ -52,6 +53,11 @@ std::vector<PlannedParameter> plan_parameters(const ModelOptions& given, const D
       add(name + ".bias", component, Role::vector, {outputs});
     }
   };
+  const auto add_by_head = [&](const std::string& name, int64_t heads) {
+    const size_t first = plan.size();
+    add_linear(name, Component::attention, heads * head_width, width);
+    for (size_t index = first; index < plan.size(); ++index) plan[index].parameter.head_slices = {0, heads, form.heads};
+  };
   const auto add_norm = [&](const std::string& name, std::optional<int64_t> size = {}) {
     add(name + ".weight", Component::norms, Role::vector, {size.value_or(width)});
     if (options.biases && form.norm == NormKind::layer_norm) {
@@ -74,16 +80,19 @@ std::vector<PlannedParameter> plan_parameters(const ModelOptions& given, const D
   if (form.norm_place == NormPlace::post) add_norm("embed_norm");
   for (int64_t index = 0; index < options.layers; ++index) {
     layer = index;
-    add_linear("attn.query", Component::attention, query_width, width);
-    add_linear("attn.key", Component::attention, key_width, width);
-    add_linear("attn.value", Component::attention, key_width, width);
+    add_by_head("attn.query", form.heads);
+    add_by_head("attn.key", key_width / head_width);
+    add_by_head("attn.value", key_width / head_width);
     if (form.query_key_norm != QueryKeyNorm::none) {
       const bool each_head = form.query_key_norm == QueryKeyNorm::each_head;
       add_norm("attn.query_norm", each_head ? head_width : query_width);
       add_norm("attn.key_norm", each_head ? head_width : key_width);
     }
+    const size_t output_weight = plan.size();
     add_linear("attn.output", Component::attention, width, query_width);
+    plan[output_weight].parameter.head_slices = {1, form.heads, form.heads};
     add_norm("attn_norm");
+    if (mlp_width == 0) continue;
     if (form.gated_mlp) add_linear("mlp.gate", Component::mlp, mlp_width, width);
     add_linear("mlp.input", Component::mlp, mlp_width, width);
     add_linear("mlp.output", Component::mlp, width, mlp_width);
@@ -122,25 +131,30 @@ std::vector<std::string> hook_points(const ModelOptions& options) {
     add({"hook_resid_pre", "attn.hook_q", "attn.hook_k", "attn.hook_v"});
     if (rotary) add({"attn.hook_rot_q", "attn.hook_rot_k"});
     add({"attn.hook_attn_scores", "attn.hook_pattern", "attn.hook_z", "hook_attn_out"});
-    if (!form.parallel_branches) add({"hook_resid_mid"});
-    add({"mlp.hook_pre"});
-    if (form.gated_mlp) add({"mlp.hook_pre_linear"});
-    add({"mlp.hook_post", "hook_mlp_out"});
+    if (options.mlp_width != 0) {
+      if (!form.parallel_branches) add({"hook_resid_mid"});
+      add({"mlp.hook_pre"});
+      if (form.gated_mlp) add({"mlp.hook_pre_linear"});
+      add({"mlp.hook_post", "hook_mlp_out"});
+    }
     if (form.norm_place == NormPlace::post) add({"hook_resid_post"});
     names.push_back(block_prefix(layer) + output_hook(form));
   }
   return names;
 }
 
-std::vector<std::string> norm_hook_points(const ModelOptions& options) {
+std::vector<std::string> detailed_hook_points(const ModelOptions& options) {
   std::vector<std::string> names;
   const auto add = [&](const std::string& norm) {
     names.insert(names.end(), {norm + ".hook_scale", norm + ".hook_normalized"});
   };
   if (options.block.norm_place == NormPlace::post) add("embed.ln");
-  for (const std::string& norm : in_each_block(options, "ln")) {
-    add(norm + "1");
-    add(norm + "2");
+  for (const std::string& prefix : in_each_block(options, "")) {
+    for (const char* point : head_detail_points) names.push_back(prefix + point);
+    add(prefix + "ln1");
+    if (options.mlp_width == 0) continue;
+    names.push_back(prefix + "hook_mlp_in");
+    add(prefix + "ln2");
   }
   if (options.block.norm_place != NormPlace::post) add("ln_final");
   if (options.readout_transform) add("mlm_head.ln");

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <array>
+
 #include <optional>
 #include <string>
 #include <vector>
@@ -22,11 +24,14 @@ std::vector<PlannedParameter> plan_parameters(const ModelOptions& given, const D
 /// Why a component or a pattern of names selects nothing of `plan`, if it does not.
 std::optional<std::string> selector_fault(const std::string& selector, const std::vector<PlannedParameter>& plan);
 
-/// The names of the hook points outside the norms, in the order in which they run.
+/// The points of a block that have a copy of the residual stream for each head.
+constexpr std::array head_detail_points = {"hook_q_input", "hook_k_input", "hook_v_input", "attn.hook_result"};
+
+/// The names of the ordinary hook points, in the order in which they run.
 std::vector<std::string> hook_points(const ModelOptions& options);
 
-/// Those inside the norms, likewise.
-std::vector<std::string> norm_hook_points(const ModelOptions& options);
+/// Those inside the norms, and those at which a single head or MLP reads or writes the residual stream.
+std::vector<std::string> detailed_hook_points(const ModelOptions& options);
 
 /// `blocks.L.NAME` for each block.
 std::vector<std::string> in_each_block(const ModelOptions& options, const std::string& name);

@@ -138,7 +138,7 @@ void read_model(Fields& fields, ModelOptions& options, const Dimensions& dimensi
   read_heads(fields, options);
   // The JSON shows the default width of the MLP, while the struct's goes on following `width`.
   std::optional<int64_t> mlp_width = filled_in(options, dimensions).mlp_width;
-  fields.read("mlp_width", mlp_width, between(1, 4 * widest));
+  fields.read("mlp_width", mlp_width, between(0, 4 * widest));
   if (!fields.peek("mlp_width").is_null()) options.mlp_width = mlp_width;
   fields.read("positions", options.positions, between(1, widest));
   if (options.positions && *options.positions < dimensions.positions) {
@@ -161,6 +161,7 @@ void read_model(Fields& fields, ModelOptions& options, const Dimensions& dimensi
                                                  dimensions.outputs, " outputs"));
   }
   read_input(fields, options, dimensions);
+  fields.read("dropout", options.dropout, {.low = 0, .high = 1, .excludes_high = true});
   read_deviations(fields, options.init_std);
   read_scaling(fields, "init_scaling", options.init_scaling);
   if (options.init_scaling.factors.empty()) return;

@@ -10,6 +10,7 @@
 
 #include "abrupt/model/model.hpp"
 #include "model/attention_mask.hpp"
+#include "model/dropout.hpp"
 #include "model/first_values.hpp"
 #include "model/named.hpp"
 #include "model/scaling.hpp"
@@ -102,12 +103,13 @@ void TransformerArchitecture::constrain(const Parameter& parameter) const {
 }
 
 ModelSizes TransformerArchitecture::model_sizes() const {
-  return {options_.layers,         options_.width,     options_.mlp_width.value_or(0), options_.block.heads,
-          head_width_of(options_), options_.positions, options_.block.attention_window};
+  return {options_.layers,         options_.width,     options_.mlp_width.value_or(0),  options_.block.heads,
+          head_width_of(options_), options_.positions, options_.block.attention_window, options_.block.key_heads};
 }
 
 std::string TransformerArchitecture::training_kernels(const Compute& compute, bool has_mask) const {
-  return has_mask ? "reference" : ops::block_kernels(options_.block, compute);
+  if (options_.mlp_width == 0 && (compute.kernels == Kernels::fused || !compute.device.is_cpu())) return "reference";
+  return has_mask || options_.dropout > 0 ? "reference" : ops::block_kernels(options_.block, compute);
 }
 
 at::Tensor TransformerArchitecture::normalize_last_state(const at::Tensor& state, const Weights& weights) const {
@@ -130,7 +132,13 @@ at::Tensor TransformerArchitecture::forward(const Weights& weights, const Inputs
       ops::embed({inputs.tokens, embedding, form, compute.kernels, inputs.features,
                   taps_norm || hooks_below(hook, "hook_") ? tap_of(hook) : nullptr, taps_norm,
                   embedding.positions.defined() ? position_ids(inputs.attention_mask) : at::Tensor()});
-  return forward_from(0, state, weights, inputs.attention_mask, hook, compute);
+  return forward_from(0, dropped_out(state, inputs, "embed"), weights, inputs.attention_mask, hook, compute);
+}
+
+at::Tensor TransformerArchitecture::dropped_out(const at::Tensor& activation, const Inputs& inputs,
+                                                const std::string& point) const {
+  return inputs.training && options_.dropout > 0 ? drop_out(activation, options_.dropout, *inputs.training, point)
+                                                 : activation;
 }
 
 at::Tensor TransformerArchitecture::block(const ops::BlockCall& call, const std::string& /*prefix*/,
@@ -143,10 +151,33 @@ at::Tensor TransformerArchitecture::through_block(at::Tensor state, const std::s
                                                   const Compute& compute) const {
   const std::string input = prefix + "hook_resid_pre", output = prefix + output_hook(options_.block);
   state = hook(input, state);
-  state = block({state, block_weights(weights, prefix), options_.block, compute, mask,
-                 tap_inside(hook, prefix, input, output), hooks_below(hook, prefix + "ln")},
-                prefix, weights);
-  return hook(output, state);
+  const ops::BlockWeights own_weights = block_weights(weights, prefix);
+  ops::BlockCall call = {state, own_weights, options_.block, compute, mask};
+
+  // A tap takes the block off the tuned kernels, so there is one only if nothing else will do.
+  const bool drops_out = hook.inputs().training && options_.dropout > 0;
+  const std::optional<AttentionEdit> edit =
+      drops_out
+          ? std::nullopt
+          : hook.as_attention_edit(inside_block(prefix, input, output), options_.block.heads, state.scalar_type());
+  if (edit) {
+    call.edit = *edit;
+  } else {
+    call.tap = [&](std::string_view point, const at::Tensor& activation) {
+      const std::string name = prefix + std::string(point);
+      const bool is_dropped = point == "attn.hook_pattern" || point == "hook_attn_out" || point == "hook_mlp_out";
+      return is_dropped ? dropped_out(hook(name, activation), hook.inputs(), name) : hook(name, activation);
+    };
+    call.taps_norms = hooks_below(hook, prefix + "ln");
+    call.taps_heads =
+        std::ranges::any_of(head_detail_points, [&](const char* point) { return hooks_below(hook, prefix + point); });
+    if (call.taps_heads && hooks_below(hook, prefix + "ln1") && options_.block.norm_place == NormPlace::pre) {
+      throw InputError("the hook points of ", prefix,
+                       "ln1 cannot be used together with a head's inputs or result, for ",
+                       "which each head has a norm of its own; hook them in separate calls");
+    }
+  }
+  return hook(output, block(call, prefix, weights));
 }
 
 at::Tensor TransformerArchitecture::forward_from(int64_t layer, at::Tensor state, const Weights& weights,
@@ -166,7 +197,9 @@ at::Tensor TransformerArchitecture::forward_from(int64_t layer, at::Tensor state
 
 std::vector<std::string> TransformerArchitecture::hook_points() const { return abrupt::hook_points(options_); }
 
-std::vector<std::string> TransformerArchitecture::detailed_hook_points() const { return norm_hook_points(options_); }
+std::vector<std::string> TransformerArchitecture::detailed_hook_points() const {
+  return abrupt::detailed_hook_points(options_);
+}
 
 std::vector<std::string> TransformerArchitecture::entry_points() const {
   return in_each_block(options_, "hook_resid_pre");

@@ -38,6 +38,7 @@ class TransformerArchitecture : public Architecture {
   virtual at::Tensor block(const ops::BlockCall& call, const std::string& prefix, const Weights& weights) const;
 
  private:
+  at::Tensor dropped_out(const at::Tensor& activation, const Inputs& inputs, const std::string& point) const;
   at::Tensor through_block(at::Tensor state, const std::string& prefix, const Weights& weights, const at::Tensor& mask,
                            const ActiveHooks& hook, const Compute& compute) const;
 

@@ -24,7 +24,7 @@ int64_t weight_count(const Block& block) {
 
 /// Sets the block's operands, and returns the memory that holds them.
 Buffer prepare_operands(Block& block, const Plan& plan, bool transposed) {
-  const int maps = block.form.gated_mlp ? map_count : mlp_gate;
+  const int maps = block.maps();
   int64_t size = 0;
   std::array<int64_t, map_count> offsets = {};
   for (int part = 0; part < maps; ++part) {
@@ -90,7 +90,8 @@ void each_chunk(const Block& block, const Plan& plan, int64_t sequences, float* 
                            Saved(kept_arena, block, rows),
                            Scratch(scratch_arena, block, rows, plan.threads, backward),
                            plan.threads.size == 1 ? &upcoming : nullptr,
-                           done == 0};
+                           done == 0,
+                           part.first};
       body(worker, chunk, part.first * block.positions, rows);
     }
   });

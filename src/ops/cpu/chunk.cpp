@@ -16,7 +16,6 @@ struct Steps : Chunk {
   const BlockData* sums = nullptr;
   const KernelTable& table = kernels();
   int64_t group = block.query_width() / block.key_width();  ///< the query heads that share keys and values
-  Sight sight = {block.form.causal, block.form.attention_window.value_or(0)};
 
   void product(const Matrix& output, const Matrix& left, const Operand& right, const float* bias, const Matrix& addend,
                Lookahead* ahead) const {
@@ -93,6 +92,12 @@ struct Steps : Chunk {
     return {part(heads.query, own), part(heads.key, shared), part(heads.value, shared), part(heads.mixed, own)};
   }
 
+  Sight sight(int64_t index) const {
+    const int64_t sequence = first_sequence + index / block.form.heads, own = index % block.form.heads;
+    return {block.form.causal, block.form.attention_window.value_or(0), block.offsets.of(sequence, own),
+            block.own_share.of(sequence, own), block.given.of(sequence, own)};
+  }
+
   void rotate(const Matrix& one_head, float direction) const {
     if (block.form.position_encoding == PositionEncoding::rotary) table.rotate(block.turns, direction, one_head);
   }
@@ -122,7 +127,7 @@ struct Steps : Chunk {
       const Head one = head(saved.heads, index);
       rotate(one.query, 1);
       if (index % group == 0) rotate(one.key, 1);
-      table.attend(one, sight, pattern, memory);
+      table.attend(one, sight(index), pattern, memory);
     });
     map(attention_output, saved.heads.mixed, output, residual);
   }
@@ -134,7 +139,7 @@ struct Steps : Chunk {
     map_backward(attention_output, gradient, gradients.mixed);
     each_head([&](int64_t index, float* pattern, float* memory) {
       const Head one = head(gradients, index);
-      table.attend_backward(head(saved.heads, index), sight, index % group > 0, pattern, one, memory);
+      table.attend_backward(head(saved.heads, index), sight(index), index % group > 0, pattern, one, memory);
       rotate(one.query, -1);
       if (index % group == group - 1) rotate(one.key, -1);
     });
@@ -223,7 +228,9 @@ struct Steps : Chunk {
 void forward(const Chunk& chunk, const Matrix& input, const Matrix& output) {
   const Steps steps = {chunk};
   const Saved& saved = chunk.saved;
-  steps.half<&Steps::attention>(attention_norm, saved.first_norm, input, input, saved.middle);
+  const bool has_mlp = chunk.block.mlp_width() > 0;
+  steps.half<&Steps::attention>(attention_norm, saved.first_norm, input, input, has_mlp ? saved.middle : output);
+  if (!has_mlp) return;
   steps.half<&Steps::mlp>(mlp_norm, saved.second_norm, chunk.block.form.parallel_branches ? input : saved.middle,
                           saved.middle, output);
 }
@@ -231,6 +238,10 @@ void forward(const Chunk& chunk, const Matrix& input, const Matrix& output) {
 void backward(const Chunk& chunk, const Matrix& input, const Matrix& gradient, const Matrix& input_gradient,
               const BlockData& sums) {
   const Steps steps = {chunk, &sums};
+  if (chunk.block.mlp_width() == 0) {
+    return steps.half_backward<&Steps::attention_backward>(attention_norm, chunk.saved.first_norm, input, gradient,
+                                                           gradient, input_gradient);
+  }
   const bool parallel = chunk.block.form.parallel_branches;
   const Matrix& middle_gradient = chunk.scratch.middle_gradient;
   steps.half_backward<&Steps::mlp_backward>(mlp_norm, chunk.saved.second_norm, parallel ? input : chunk.saved.middle,

@@ -33,6 +33,18 @@ struct PartData {
 };
 using BlockData = std::array<PartData, part_count>;
 
+/// One tensor of an `AttentionEdit`. A stride of 0 gives all sequences, or all heads, the same matrix.
+struct EditData {
+  Matrix first;  ///< of the first head of the first sequence
+  int64_t sequence_stride = 0, head_stride = 0;
+
+  Matrix of(int64_t sequence, int64_t head) const {
+    Matrix own = first;
+    own.data += sequence * sequence_stride + head * head_stride;
+    return own;
+  }
+};
+
 struct Block {
   BlockForm form;
   int64_t positions = 0;
@@ -41,12 +53,15 @@ struct Block {
   Turns turns;        ///< absent unless the form is rotary
   /// The maps' weights as the pass in hand multiplies by them: transposed going forward.
   std::array<Operand, map_count> operands = {};
+  EditData offsets{}, own_share{}, given{};
 
-  int64_t width() const { return weights[mlp_input].weight.columns; }
+  int64_t width() const { return weights[query].weight.columns; }
   int64_t key_width() const { return weights[key].weight.rows; }
   int64_t query_width() const { return weights[query].weight.rows; }
   int64_t head_width() const { return query_width() / form.heads; }
   int64_t mlp_width() const { return weights[mlp_input].weight.rows; }
+  /// How many of the parts are linear maps with weights.
+  int maps() const { return mlp_width() == 0 ? mlp_input : form.gated_mlp ? map_count : mlp_gate; }
   bool on_amx() const;
 };
 
@@ -102,6 +117,7 @@ struct Chunk {
   Scratch scratch;
   Upcoming* upcoming;  ///< only for a thread group of one
   bool is_first;       ///< of its worker. It writes the gradients of the maps' weights, and later ones add to them
+  int64_t first_sequence = 0;  ///< its index in the batch
 
   Lookahead* saved_ahead() const { return upcoming != nullptr ? &upcoming->saved : nullptr; }
   Matrix so_far(const Matrix& sum) const { return is_first ? Matrix{} : sum; }

@@ -117,10 +117,15 @@ struct Head {
   Matrix query, key, value, mixed;
 };
 
-/// The keys that a query sees.
+/// The rows of an `AttentionEdit` are padded to a multiple of the widest vector.
+constexpr int64_t edit_padding = 16;
+
+/// The keys that a query sees, and how its attention to them is edited.
 struct Sight {
   bool causal = false;
   int64_t window = 0;  ///< the most that a causal one sees, or 0 for all
+  /// One head's part of an `AttentionEdit`, as [key, padded query]. Each may be absent.
+  Matrix offsets{}, own_share{}, given{};
 };
 
 /// What a gated MLP multiplies, or the gradients of that: activation(gate) × linear.
@@ -173,9 +178,9 @@ struct KernelTable {
   /// The floats in one head's attention pattern: 0 if the backward pass computes it again.
   int64_t (*pattern_size)(int64_t positions, bool causal);
   /// Both take (2 × positions + head width) × panel_width floats of scratch.
-  void (*attend)(const Head& head, Sight sight, float* pattern, float* scratch);
+  void (*attend)(const Head& head, const Sight& sight, float* pattern, float* scratch);
   /// A head that is `sharing` the keys and values of an earlier one adds to their gradients.
-  void (*attend_backward)(const Head& head, Sight sight, bool sharing, float* pattern, const Head& gradient,
+  void (*attend_backward)(const Head& head, const Sight& sight, bool sharing, float* pattern, const Head& gradient,
                           float* scratch);
   /// Turns one head [position, head width] in place: forward if `direction` is 1, and back if it is −1.
   void (*rotate)(const Turns& turns, float direction, const Matrix& head);

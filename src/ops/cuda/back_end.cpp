@@ -33,10 +33,10 @@ std::optional<std::string> fused_kernels(const BlockForm& form, const Compute& c
 }
 
 bool supports_fused_block(const BlockCall& call) {
-  const auto& [input, weights, form, compute, mask, tap, taps_norms] = call;
+  const auto& [input, weights, form, compute, mask, tap, taps_norms, taps_heads, edit] = call;
   [[maybe_unused]] const auto& [query, key, value, attention_output, attention_norm, mlp_input, mlp_output, mlp_norm,
                                 mlp_gate, query_norm, key_norm] = weights;
-  return fused_kernels(form, compute) && !mask.defined() && !tap;
+  return fused_kernels(form, compute) && !mask.defined() && !tap && edit.empty() && weights.has_mlp();
 }
 
 at::Tensor fused_block(const BlockCall& call) { return cuda::block(call.input, call.weights, call.form, call.compute); }

@@ -46,8 +46,9 @@ class Fip : public Network {
       const auto named = [&](const char* name) { return affine(weights, prefix + name); };
       const ops::FipBlockWeights block = {pass.attention(prefix, sizes_.heads), named("attn_norm"), named("mlp.input"),
                                           named("mlp.output"), named("mlp_norm")};
-      state = hook(output, ops::fip_block({hook(input, state), cells, directions, offsets, causes, block, compute,
-                                           tap_inside(hook, prefix, input, output)}));
+      state = hook(output,
+                   ops::fip_block({hook(input, state), cells, directions, offsets, causes, block, compute,
+                                   hook.any(inside_block(prefix, input, output)) ? tap_of(hook, prefix) : nullptr}));
     }
     // w · (state × scales + shifts) + b
     const at::Tensor of_state = (state * (of_variables("readout.scales") * weights.at("readout.weight"))).sum(2, true);

@@ -102,14 +102,54 @@ inline void hide_past(const Matrix scores, int64_t first_query, int64_t window) 
   }
 }
 
-inline void compute_pattern(const Head& head, Sight sight, int64_t first, const Matrix& panel, float* scratch) {
+// These three take the panel of queries that starts at `first`.
+
+inline void add_offsets(const Matrix scores, const Matrix offsets, int64_t first, float factor) {
+  for (int64_t key = 0; key < scores.rows; ++key) {
+    for (int64_t query = 0; query < scores.columns; query += lanes) {
+      float* entries = scores.row(key) + query;
+      store(entries, fma(load(offsets.row(key) + first + query), splat(factor), load(entries)));
+    }
+  }
+}
+
+inline void blend(const Matrix pattern, const Sight& sight, int64_t first) {
+  for (int64_t key = 0; key < pattern.rows; ++key) {
+    for (int64_t query = 0; query < pattern.columns; query += lanes) {
+      float* entries = pattern.row(key) + query;
+      const Vector share = load(sight.own_share.data + first + query);
+      store(entries, fma(load(entries), share, load(sight.given.row(key) + first + query)));
+    }
+  }
+}
+
+/// `softmax_backward` for a blended pattern, whose own part is what it holds beyond the given one.
+inline void blend_backward(const Matrix pattern, const Sight& sight, int64_t first, float scale,
+                           const Matrix gradient) {
+  for (int64_t query = 0; query < pattern.columns; query += lanes) {
+    const auto own = [&](int64_t key) {
+      return load(pattern.row(key) + query) - load(sight.given.row(key) + first + query);
+    };
+    Vector sum = {};
+    for (int64_t key = 0; key < pattern.rows; ++key) sum = fma(own(key), load(gradient.row(key) + query), sum);
+    const Vector mean = sum / max(load(sight.own_share.data + first + query), splat(1e-20F));
+    for (int64_t key = 0; key < pattern.rows; ++key) {
+      float* entries = gradient.row(key) + query;
+      store(entries, (load(entries) - mean) * (own(key) * scale));
+    }
+  }
+}
+
+inline void compute_pattern(const Head& head, const Sight& sight, int64_t first, const Matrix& panel, float* scratch) {
   dot_products(head.key.row_range(0, panel.rows), head.query.row_range(first, panel.columns), panel, scratch);
   if (sight.causal) hide_future(panel, first);
   if (sight.causal && sight.window > 0) hide_past(panel, first, sight.window);
+  if (sight.offsets.data != nullptr) add_offsets(panel, sight.offsets, first, 1 / score_scale(head));
   softmax(panel, score_scale(head));
+  if (sight.given.data != nullptr) blend(panel, sight, first);
 }
 
-inline void attend(const Head& head, Sight sight, float* pattern, float* scratch) {
+inline void attend(const Head& head, const Sight& sight, float* pattern, float* scratch) {
   const int64_t positions = head.query.rows;
   for (int64_t first = 0; first < positions; first += panel_width) {
     const Matrix panel = pattern_panel(head, sight.causal, pattern, scratch, first);
@@ -118,7 +158,7 @@ inline void attend(const Head& head, Sight sight, float* pattern, float* scratch
   }
 }
 
-inline void attend_backward(const Head& head, Sight sight, bool sharing, float* pattern, const Head& gradient,
+inline void attend_backward(const Head& head, const Sight& sight, bool sharing, float* pattern, const Head& gradient,
                             float* scratch) {
   const int64_t positions = head.query.rows;
   // The last queries see every key, so they go first and write the gradients that the others add to.
@@ -133,7 +173,8 @@ inline void attend_backward(const Head& head, Sight sight, bool sharing, float* 
 
     dot_products(keys(head.value), queries(gradient.mixed), scores, scratch);
     multiply({keys(gradient.value), panel, as_panels(queries(gradient.mixed)), nullptr, so_far(gradient.value)});
-    softmax_backward(panel, score_scale(head), scores);
+    sight.given.data != nullptr ? blend_backward(panel, sight, first, score_scale(head), scores)
+                                : softmax_backward(panel, score_scale(head), scores);
     multiply({queries(gradient.query), scores.transposed(), as_panels(head.key)});
     multiply({keys(gradient.key), scores, as_panels(queries(head.query)), nullptr, so_far(gradient.key)});
   }
