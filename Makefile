@@ -35,12 +35,16 @@ build: build/build.ninja
 
 demo: build
 	build/bin/abrupt train configs/quick.json --out runs/quick --resume
+	build/bin/abrupt zoom runs/quick
 	build/bin/abrupt analyze runs/quick
+	@printf '\nTo test what the drop was waiting for, try next:\n  build/bin/abrupt explain runs/quick --out runs/quick-explained\n'
 
 python: .env/.pytorch-installed build
 	cmake --build --preset default --parallel $(JOBS) --target abrupt_python
 	cmake --install build --component python --prefix "$$(python -c 'import site; print(site.getsitepackages()[0])')" > /dev/null
-	ln -sf ../../build/bin/abrupt .env/bin/abrupt
+	rm -f .env/bin/abrupt
+	printf '#!/bin/sh\nexec "%s" -m abrupt "$$@"\n' "$(ENV)/bin/python" > .env/bin/abrupt
+	chmod +x .env/bin/abrupt
 
 test: .env/.tools-installed everything python
 	ctest --preset default --verbose --parallel 2

@@ -53,6 +53,13 @@ class Progress:
         self.bar.set_postfix(shown, refresh=False)
         self.bar.update(round(done, 2) - self.bar.n)
 
+    def begin_stage(self, sentence: str) -> None:
+        """For a call of several stages, each of which has its own bar."""
+        self.close()
+        self.bar = None
+        if self.visible:
+            print(sentence, file=sys.stderr)
+
     def should_stop(self) -> bool:
         return self.interrupted
 

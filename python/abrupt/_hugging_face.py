@@ -13,8 +13,9 @@ import torch
 from abrupt import _core
 from abrupt._calls import Progress, long_call
 from abrupt._errors import Diverged, InputError
+from abrupt._model import Model
 from abrupt._run import Run
-from abrupt._text import tokenize
+from abrupt._text import folder_tokenizer, tokenize
 from abrupt._values import Config, Overrides, PathLike, changes, find_config, to_json
 
 PICKLE, PICKLE_INDEX = "pytorch_model.bin", "pytorch_model.bin.index.json"
@@ -145,3 +146,39 @@ def export_hugging_face(run: PathLike, out: PathLike, *, step: int | None = None
     with long_call():
         _core.Run(run).export(Run(run)._step_or_last(step), out, bare)
     return Path(out).absolute()
+
+
+def _download(name: str, revision: str | None) -> Path:
+    """The files of a model on the Hugging Face Hub. Pickled weights are fetched only if there are no others."""
+    try:
+        from huggingface_hub import snapshot_download
+    except ModuleNotFoundError:
+        raise InputError(f"there is no folder {name}; to fetch a model by name: pip install huggingface_hub") from None
+    wanted = ["*.json", "*.txt", "tokenizer.model", "model*.safetensors"]
+    try:
+        folder = Path(snapshot_download(name, revision=revision, allow_patterns=wanted, ignore_patterns="*/*"))
+        if not any(folder.glob("model*.safetensors")):
+            snapshot_download(name, revision=revision, allow_patterns="pytorch_model*.bin")
+    except Exception as error:  # the client raises its own errors, and those of its transport
+        raise InputError(f"there is no folder {name}, and no model of that name could be fetched: {error}") from None
+    return folder
+
+
+def load(source: PathLike, *, revision: str | None = None, device: str | torch.device = "cpu") -> Model:
+    """A model with no run: from a Hugging Face folder, by its name on the Hub, or the last one of a run's folder.
+
+    `revision` is a branch on the Hub, such as Pythia's "step1000".
+    """
+    folder = Path(source).absolute()
+    if folder.is_dir() and revision is not None:
+        raise InputError(f"{os.fspath(source)} is a folder, which has no revisions")
+    if (folder / "run.json").exists():
+        return Run(folder).model_at(device=device)
+    if not folder.is_dir():
+        folder = _download(os.fspath(source), revision)
+    with tempfile.TemporaryDirectory() as scratch, long_call() as progress:
+        mirror = Path(scratch, "model") if _is_pickled(folder) else folder
+        if mirror != folder:
+            _mirror(folder, [], mirror, progress)
+        model, config = _core.load_hugging_face(mirror, str(device))
+    return Model(model, config, lambda: folder_tokenizer(folder))

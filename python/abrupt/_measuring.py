@@ -8,6 +8,7 @@ from abrupt import _core
 from abrupt._calls import long_call
 from abrupt._errors import InputError, flags_as_keywords
 from abrupt._page import Page
+from abrupt._registry import refresh_analyses
 from abrupt._run import Run, Study, read_table
 from abrupt._values import Overrides, PathLike, Row, changes, listed
 
@@ -48,22 +49,31 @@ def analyze(
 ) -> dict[str, list[Row]]:
     """Runs analyses, by default all quick ones that fit, on both sides of the drop. Returns each one's whole table.
 
+    On a study it covers every run, and each row names its `run`.
     `other` is the run that `connectivity` and `transport` compare with.
     """
     wanted = listed(names) if isinstance(names, Iterable) else [names]
     if wrong := [name for name in wanted if not isinstance(name, str)]:
         raise InputError(
             f'analyze takes the names of analyses, such as "probes", but got {wrong[0]!r:.60}; '
-            "call a function of your own on run.model_at(step) for each step in run.checkpoints"
+            "give a function of your own a name with @abrupt.register_analysis"
         )
     if isinstance(steps, str) and steps != "all":
         raise InputError(f'steps is "{steps}", but must be "all" or a list of checkpoints')
-    chosen = Run(run).checkpoints if isinstance(steps, str) else list(steps)
-    with long_call("analyze", progress) as bar:
-        tables = _core.analyze(run, wanted, chosen, split, changes(overrides), other, bar)
-        bar.finish()
-    Run(run).report()
-    return {name: read_table(file) for name, file in tables.items()}
+    listed_steps = None if isinstance(steps, str) else list(steps)
+    refresh_analyses()
+    is_study = _core.holds_study(run)
+    tables: dict[str, list[Row]] = {}
+    for one in map(Run, _core.runs_with_checkpoints(run) if is_study else [run]):
+        chosen = one.checkpoints if listed_steps is None else listed_steps
+        with long_call(one.folder.name if is_study else "analyze", progress) as bar:
+            files = _core.analyze(one, wanted, chosen, split, changes(overrides), other, bar)
+            bar.finish()
+        one.report()
+        label = {"run": one.folder.name} if is_study else {}
+        for name, file in files.items():
+            tables.setdefault(name, []).extend(label | row for row in read_table(file))
+    return tables
 
 
 def forecast(

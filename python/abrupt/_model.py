@@ -12,7 +12,7 @@ from abrupt import _core
 from abrupt._calls import default_types
 from abrupt._errors import InputError
 from abrupt._tasks import Batch
-from abrupt._values import listed
+from abrupt._values import Row, listed
 
 
 class HookName(str):
@@ -36,7 +36,7 @@ CoreHook = Callable[[torch.Tensor, str], torch.Tensor]
 needs_second_derivative = ContextVar("needs_second_derivative", default=False)
 
 
-def _editing(hook: Hook) -> CoreHook:
+def editing(hook: Hook) -> CoreHook:
     by_keyword = "hook" in inspect.signature(hook).parameters  # so that `partial` can fill those before it
 
     def edit(activation: torch.Tensor, name: str) -> torch.Tensor:
@@ -49,15 +49,51 @@ def _editing(hook: Hook) -> CoreHook:
     return edit
 
 
-class Model:
-    """What `Run.model_at` gives. Its inputs are tokens [batch, position], a `Batch`, or text if it has a tokenizer.
+def _no_tokenizer() -> Any:
+    raise InputError("the model has no tokenizer; set model.tokenizer, or give tokens")
 
+
+def _owner_of(root: torch.nn.Module, name: str) -> tuple[torch.nn.Module, str]:
+    """The submodule that is to hold a tensor, made if need be, and the tensor's name in it."""
+    *path, key = name.split(".")
+    for part in path:
+        children: dict[str, Any] = root._modules  # not add_module, which refuses a name such as "config"
+        root = children.setdefault(part, torch.nn.Module())
+    return root, key
+
+
+class Model(torch.nn.Module):
+    """What `Run.model_at` and `load` give. It reads tokens [batch, position], a `Batch`, or text if it has a tokenizer.
+
+    It starts in evaluation mode, and its parameters require no gradients until you call `requires_grad_()`.
     Hook points are chosen by a pattern in which `*` is any text, by a list of those, or by a test of their names.
     """
 
-    def __init__(self, model: _core.Model, find_tokenizer: Callable[[], Any]) -> None:
+    def __init__(
+        self,
+        model: _core.Model,
+        config: Row,
+        find_tokenizer: Callable[[], Any] = _no_tokenizer,
+        step: int | None = None,
+    ) -> None:
+        super().__init__()
         self._model, self._find_tokenizer = model, find_tokenizer
         self._tokenizer: Any = None
+        self.config = config
+        """The `model` of its config."""
+        self.step = step
+        """That of its checkpoint, if it is one."""
+        self._places: dict[str, tuple[dict[str, Any], str]] = {}  # where each tensor is now, whatever has replaced it
+        self._parameter_names = list(model.parameters())
+        aliases = model.aliases()
+        for name, tensor in (model.parameters() | model.stored_tensors()).items():
+            value = torch.nn.Parameter(tensor, requires_grad=False) if name in aliases else tensor
+            for alias in (name, *aliases.get(name, ())):
+                owner, key = _owner_of(self, alias)
+                table: dict[str, Any] = owner._parameters if name in aliases else owner._buffers
+                table[key] = value
+                self._places.setdefault(name, (table, key))
+        self.eval()
 
     def __repr__(self) -> str:
         return f"<abrupt.Model of {sum(weight.numel() for weight in self.weights.values()):,} weights>"
@@ -65,7 +101,8 @@ class Model:
     @property
     def weights(self) -> Mapping[str, torch.Tensor]:
         """The model's own tensors by name: write into them, or make them require gradients."""
-        return MappingProxyType(self._model.parameters())
+        tensors = self._tensors()
+        return MappingProxyType({name: tensors[name] for name in self._parameter_names})
 
     def hook_names(self, points: Points = "*") -> list[str]:
         """The names of the hook points. A test is also asked about those of the norms. Choosing none is an error."""
@@ -77,7 +114,7 @@ class Model:
             raise InputError(f"no hook point is chosen by {points!r:.80}; hook_names(lambda name: True) lists them all")
         return names
 
-    def __call__(self, inputs: Inputs) -> torch.Tensor:
+    def forward(self, inputs: Inputs) -> torch.Tensor:
         """The outputs, [batch, position, output]."""
         return self._forward(inputs, [])
 
@@ -100,13 +137,18 @@ class Model:
         recorders = [(name, keep) for name in self.hook_names(names_filter)]
         return self._forward(inputs, [*self._edits(fwd_hooks), *recorders]), cache
 
+    def path_patch(self, inputs: Inputs, counterfactual: Inputs, edges: Iterable[tuple[str, str]]) -> torch.Tensor:
+        """The outputs when each edge carries its counterfactual value. An edge is a writer and a reader, by name."""
+        with default_types():
+            return _core.patch_paths(self._in_core(), self._inputs(inputs), self._inputs(counterfactual), list(edges))
+
     def generate(self, prompts: torch.Tensor | str, count: int, fwd_hooks: Hooks = ()) -> torch.Tensor:
         """The `count` tokens with which a causal model goes on, by greedy decoding, as [batch, count]."""
         tokens = self.to_tokens(prompts) if isinstance(prompts, str) else prompts
         if not isinstance(tokens, torch.Tensor):
             raise InputError(f"generate takes one text or a tensor of tokens, not a {type(tokens).__name__}")
         with default_types():
-            return self._model.generate(tokens, count, self._edits(fwd_hooks))
+            return self._in_core().generate(tokens, count, self._edits(fwd_hooks))
 
     @property
     def tokenizer(self) -> Any:
@@ -135,14 +177,37 @@ class Model:
     def to_string(self, tokens: torch.Tensor) -> str:
         return str(self.tokenizer.decode(tokens.flatten().tolist(), skip_special_tokens=False))
 
+    def to_str_tokens(self, text: str | torch.Tensor) -> list[str]:
+        """Each token of one text, or of a tensor of tokens, as its own string."""
+        tokens = self.to_tokens(text) if isinstance(text, str) else text
+        return [self.to_string(token) for token in tokens.flatten()]
+
+    def _in_core(self, plain: bool = False) -> _core.Model:
+        """The core's model on the present tensors. `plain` asks for the kernels that have derivatives of any order."""
+        tensors = self._tensors()
+        return self._model.with_tensors(tensors, plain or tensors[self._parameter_names[0]].dtype != torch.float32)
+
+    def _tensors(self) -> dict[str, torch.Tensor]:
+        return {name: table[key] for name, (table, key) in self._places.items()}
+
     def _edits(self, hooks: Hooks) -> list[tuple[str, CoreHook]]:
-        return [(name, _editing(hook)) for points, hook in hooks for name in self.hook_names(points)]
+        return [(name, editing(hook)) for points, hook in hooks for name in self.hook_names(points)]
 
     def _forward(self, inputs: Inputs, hooks: list[tuple[str, CoreHook]]) -> torch.Tensor:
-        exact = needs_second_derivative.get() or any(weight.requires_grad for weight in self.weights.values())
-        model = self._model.twice_differentiable() if exact else self._model
+        given = self._inputs(inputs)
+        features = inputs.features if isinstance(inputs, Batch) else inputs
+        differentiated = (*self.weights.values(), features)
+        plain = needs_second_derivative.get() or any(getattr(one, "requires_grad", False) for one in differentiated)
         with default_types():
-            return model.forward(*self._unpack(inputs), hooks)
+            return self._in_core(plain).forward(given, hooks)
+
+    def _inputs(self, inputs: Inputs) -> _core.Inputs:
+        labels = {}
+        if isinstance(inputs, Batch):
+            labels = {"targets": inputs.targets} | {f"group {name}": one for name, one in inputs.groups.items()}
+            labels |= {} if inputs.weights is None else {"weights": inputs.weights}
+        seed = int(torch.randint(2**62, ())) if self.training else None
+        return _core.Inputs(*self._unpack(inputs), labels, seed)
 
     def _unpack(self, inputs: Inputs) -> tuple[torch.Tensor | None, torch.Tensor | None, torch.Tensor | None]:
         """Tokens, features and attention mask."""

@@ -17,7 +17,7 @@ from abrupt._arrays import refuse_sharded
 from abrupt._build import __version__
 from abrupt._errors import Error, InputError, warn
 from abrupt._run import Run
-from abrupt._tasks import Watch, watches
+from abrupt._tasks import Batch, Task, Watch, watches
 from abrupt._values import PathLike, Row
 
 LAST_STEP = 999_999_999  # the name of a checkpoint has nine digits
@@ -43,6 +43,7 @@ class Recorder:
     `watch` names the curves in which to look for drops. `config` is whatever you want the report to list, and a
     comparison to tell runs apart by. With `resume`, a run that is there goes on from the first step that you log,
     and whatever that replaces is moved to its folder `abandoned-N`. It keeps its `watch` and `config` unless given.
+    With held-out `data`, its `run` also has models, and every analysis that needs no training.
     """
 
     def __init__(
@@ -53,6 +54,7 @@ class Recorder:
         watch: Watch | None = None,
         config: Mapping[str, Any] | None = None,
         resume: bool = False,
+        data: Batch | Task | None = None,
     ) -> None:
         self._module = module
         saved = module.state_dict()
@@ -73,7 +75,7 @@ class Recorder:
         self._recording: _core.Recording | None = _core.Recording(
             folder, plain_settings, machine, list(parameters), resume
         )
-        self._run = Run(folder)
+        self._run = Run(folder) if data is None else Run(folder, module=module, data=data)
         self._step: int | None = None
         self._row: Row = {}  # the newest step's, which further calls may add to
         self._is_written = True

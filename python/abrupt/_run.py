@@ -10,9 +10,10 @@ import torch
 from abrupt import _core
 from abrupt._calls import default_types
 from abrupt._errors import InputError
+from abrupt._given import attach
 from abrupt._model import Model
 from abrupt._page import Page
-from abrupt._tasks import Batch
+from abrupt._tasks import Batch, Task
 from abrupt._text import run_tokenizer
 from abrupt._values import PathLike, Row
 
@@ -24,13 +25,20 @@ def read_table(file: Path) -> list[Row]:
 class Run:
     """A run folder. Each attribute reads the files anew, so it can follow a run that is still training."""
 
-    def __init__(self, folder: PathLike) -> None:
+    def __init__(
+        self, folder: PathLike, *, module: torch.nn.Module | None = None, data: Batch | Task | None = None
+    ) -> None:
+        """Given the `module` that it was recorded from and some `data`, a recorded run has models and analyses too."""
         _core.Run(folder)  # which refuses any other folder
         self.folder = Path(os.path.abspath(folder))
+        if (module is None) != (data is None):
+            raise InputError("a recorded run takes its module and its data together")
+        if module is not None and data is not None:
+            attach(self.folder, module, data)
 
     @property
     def _stored(self) -> _core.Run:
-        return _core.Run(self.folder)  # anew, with the tasks that have been registered since
+        return _core.Run(self.folder)  # anew, with the types that have been registered since
 
     def __fspath__(self) -> str:
         return str(self.folder)
@@ -99,9 +107,12 @@ class Run:
 
         The interventions that it was trained under act in every call, unless `bare` asks for its weights alone.
         """
+        step = self._step_or_last(step)
         with default_types():
-            model = self._stored.model_at(self._step_or_last(step), None if device is None else str(device))
-        return Model(model.bare() if bare else model, lambda: self.tokenizer)
+            model = self._stored.model_at(step, None if device is None else str(device))
+        configs = [segment["config"] for segment in self.record["stretches"] if segment["from_step"] < max(step, 1)]
+        config = (configs[-1] if configs else self.config).get("model", {})
+        return Model(model.bare() if bare else model, config, lambda: self.tokenizer, step)
 
     def weights_at(self, step: int | None = None) -> dict[str, torch.Tensor]:
         """A checkpoint's tensors, on the CPU. Those of a recorded run are its module's `state_dict`."""
@@ -121,6 +132,14 @@ class Run:
     def tokenizer(self) -> Any:
         """The `tokenizers.Tokenizer` that came with an imported model."""
         return run_tokenizer(self.folder)
+
+    @property
+    def findings(self) -> list[str]:
+        """What the tables of `analyze` and the study of `explain` bear out, in sentences."""
+        files = [self.folder / "analysis" / name for name in ("findings.json", "explanation.json")]
+        by_analysis, explanation = (json.loads(file.read_bytes()) if file.exists() else {} for file in files)
+        ordered = sorted(by_analysis, key=lambda name: (name != "drop", name))
+        return [*(one for name in ordered for one in by_analysis[name]["sentences"]), *explanation.get("findings", ())]
 
     def _table_file(self, analysis: str) -> Path:
         tables = {file.stem: file for file in sorted(self.folder.glob("analysis/*.jsonl"))}

@@ -1,12 +1,9 @@
 """Tasks written in Python."""
 
-import functools
-import inspect
-import json
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal
 
 import torch
 
@@ -85,8 +82,20 @@ class Task(ABC):
     def batch(self, split: str, indices: torch.Tensor, generator: torch.Generator) -> Batch:
         """An example for each index, which in a finite split says which one. Draw only from `generator`."""
 
+    def probe_targets(self, batch: Batch) -> Mapping[str, torch.Tensor] | None:
+        """What `probes` reads from the states: [batch, position], or with a third axis. NaN leaves a position out."""
+        return None
 
-class _Source:
+    def relations(self, batch: Batch) -> Mapping[str, torch.Tensor] | None:
+        """Which keys a head may look for, each as a boolean [query, key] or [batch, query, key]."""
+        return None
+
+    def counterfactual(self, batch: Batch) -> Batch | None:
+        """For each example a changed one, for `patching` and `circuit`. By default it is the example before."""
+        return None
+
+
+class TaskSource:
     """A task as the core sees it."""
 
     def __init__(self, name: str, task: Task) -> None:
@@ -113,68 +122,17 @@ class _Source:
             raise InputError(f"the task {self.name} must give an abrupt.Batch, not {type(batch).__name__}")
         return batch
 
-
-def _checked_option(parameter: inspect.Parameter, value: Any) -> Any:
-    """An option must be of its default's kind."""
-    kind = type(parameter.default)
-    if parameter.default is parameter.empty and value is None:
-        raise InputError(f"task.{parameter.name} is missing")
-    if value is None or kind not in (bool, int, float, str) or type(value) is kind:
-        return value
-    if {kind, type(value)} == {int, float}:
-        return kind(value) if kind(value) == value else value
-    raise InputError(f"task.{parameter.name} is {json.dumps(value)}, but its default is of type {kind.__name__}")
+    def ask(self, method: str, batch: Row) -> Any:
+        """One of the task's methods for the analyses."""
+        answer = getattr(self.task, method)(Batch(**batch))
+        if method == "counterfactual" and not isinstance(answer, Batch | None):
+            raise InputError(f"counterfactual of the task {self.name} must give a Batch, not {type(answer).__name__}")
+        if method != "counterfactual" and answer is not None:
+            return checked_tensors(answer, f"{method} of the task {self.name}")
+        return answer
 
 
-TaskClass = TypeVar("TaskClass", bound=type[Task])
-registered: dict[str, type[Task]] = {}
-
-
-@functools.lru_cache(maxsize=4)  # the core asks again whenever it reads a config
-def _made(make: Callable[[str, int], _Source], options: str, seed: int) -> _Source:
-    return make(options, seed)
-
-
-def forget_instances() -> None:
-    """So that a new run sees the files and the variables of this moment."""
-    _made.cache_clear()
-
-
-def _keys(task_class: type[Task]) -> dict[str, inspect.Parameter]:
-    return {
-        key: parameter
-        for key, parameter in inspect.signature(task_class).parameters.items()
-        if key != "seed" and parameter.kind not in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD)
-    }
-
-
-def defaults_of(task_class: type[Task]) -> Row:
-    """The task's keys in a config."""
-    return {key: None if given.default is given.empty else given.default for key, given in _keys(task_class).items()}
-
-
-def add_task(name: str, defaults: Row, load_class: Callable[[], type[Task]]) -> None:
-    """Makes `name` a `task.type`. Its class is not loaded until a config names it."""
-
-    def make(text: str, seed: int) -> _Source:
-        task_class = load_class()
-        keys = _keys(task_class)
-        options = {key: _checked_option(keys[key], value) for key, value in json.loads(text).items()}
-        if "seed" in inspect.signature(task_class).parameters:
-            options["seed"] = seed
-        return _Source(name, task_class(**options))
-
-    _core.add_task(name, defaults, lambda options, seed: _made(make, json.dumps(options), seed))
-
-
-def register_task(name: str) -> Callable[[TaskClass], TaskClass]:
-    """Decorates a subclass of `Task`, and makes `name` a `task.type` in this process and in its sweeps."""
-    if not isinstance(name, str) or "." not in name:
-        raise InputError(f'a task\'s name must hold a dot, as built-in ones never do, such as "my.task"; got {name!r}')
-
-    def register(task_class: TaskClass) -> TaskClass:
-        add_task(name, defaults_of(task_class), lambda: task_class)
-        registered[name] = task_class
-        return task_class
-
-    return register
+def checked_tensors(given: object, source: str) -> dict[str, torch.Tensor]:
+    if not isinstance(given, Mapping) or not all(isinstance(k, str) and torch.is_tensor(v) for k, v in given.items()):
+        raise InputError(f"{source} must give a dict of tensors by name, but gave {given!r:.60}")
+    return dict(given)

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from abrupt import _core, _tasks, _workers
+from abrupt import _core, _registry, _workers
 from abrupt._calls import long_call
 from abrupt._errors import Diverged, Error, InputError
 from abrupt._run import Run, Study
@@ -31,7 +31,7 @@ def train(
 ) -> Run:
     """Trains into a new folder. With `resume` it starts the run, goes on with it, or finds it finished."""
     out = os.path.abspath(out)  # a task or another thread may change the working directory
-    _tasks.forget_instances()
+    _registry.forget_instances()
     with long_call("train", progress) as bar:
         _core.train(find_config(config), changes(overrides), out, resume, bar)
     return outcome(out)
@@ -109,7 +109,7 @@ def sweep(
     if parts.get("seeds") == []:
         raise InputError("seeds is empty, but must hold a seed")
 
-    _tasks.forget_instances()
+    _registry.forget_instances()
     _workers.prepare()
     with long_call("sweep", progress) as bar:
         _core.sweep(file, parts, changes(overrides), out, jobs, index, together, censor, bar)
@@ -121,3 +121,26 @@ def sweep(
             f"{crashed[0]['run']}: {crashed[0]['error']}"
         )
     return study
+
+
+def explain(
+    run: PathLike,
+    out: PathLike,
+    *,
+    seeds: int = 8,
+    first_seed: int | None = None,
+    parts: Iterable[Mapping[str, Any]] = (),
+    jobs: int | None = None,
+    progress: bool = True,
+) -> Row:
+    """Finds what a run's drop was waiting for, by handing parts of its model to fresh seeds in the study `out`.
+
+    Returns `control`, `parts` with the most helpful first, and `findings`. To try `parts` of your own instead, give
+    each a `name`, a `kind`, and `changes` to the config by `path.to.key`.
+    """
+    _workers.prepare()
+    with long_call("explain", progress) as bar:
+        result = _core.explain(os.path.abspath(run), os.path.abspath(out), seeds, first_seed, jobs, list(parts), bar)
+    Run(run).report()
+    Study(out).report()
+    return result

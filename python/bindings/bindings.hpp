@@ -63,7 +63,7 @@ std::optional<uint64_t> seed_of(const Inputs& inputs, const std::string& stream)
 /// The keys of a type that Python has added, from a config's fields.
 Json read_options(Fields& fields, Json defaults);
 
-/// `make(options, seed)` gives a `_tasks._Source`.
+/// `make(options, seed)` gives a `_tasks.TaskSource`.
 TaskType python_task(const Json& defaults, const py::object& make);
 /// `make(options, dimensions)` gives a `_modules.ModuleSource`.
 ModelType python_model(const Json& defaults, const py::object& make);

@@ -57,13 +57,13 @@ Json bench_config(const Json& config, const Overrides& overrides, int64_t steps)
   return bench(experiment_from(config, overrides), steps);
 }
 
-std::pair<std::map<std::string, Path>, std::vector<std::string>> analyze_run(
-    const Path& run, const std::vector<std::string>& names, const std::vector<int64_t>& steps, const std::string& split,
-    const Overrides& overrides, const std::optional<Path>& other, py::handle progress) {
+std::map<std::string, Path> analyze_run(const Path& run, const std::vector<std::string>& names,
+                                        const std::vector<int64_t>& steps, const std::string& split,
+                                        const Overrides& overrides, const std::optional<Path>& other,
+                                        py::handle progress) {
   Follower follower(progress);
   const AnalyzeOptions options = {names, steps, split, overrides, optional_run(other)};
-  const AnalyzeSummary summary = analyze(open_run(run), options, follower.monitor());
-  return {summary.tables, summary.findings};
+  return analyze(open_run(run), options, follower.monitor()).tables;
 }
 
 Json explain_run(const Path& run, const Path& out, int64_t seeds, std::optional<uint64_t> first_seed,

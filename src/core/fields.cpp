@@ -70,7 +70,9 @@ void Fields::choose(const std::string& key, std::string& value, const std::vecto
   }
   read(key, value);
   if (std::ranges::find(names, value) == names.end()) {
-    refuse(key, "but must be one of " + listing(names) + did_you_mean(value, names));
+    const bool is_own_type = key == "type" && value.find('.') != std::string::npos;  // built-in names hold no dot
+    refuse(key, "but must be one of " + listing(names) + did_you_mean(value, names) +
+                    (is_own_type ? " (register a type of your own first; the command takes --plugin FILE.py)" : ""));
   }
 }
 

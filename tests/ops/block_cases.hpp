@@ -24,6 +24,7 @@ struct Case {
   BlockForm form;
   Tensors tensors;
   at::Tensor output_gradient;
+  AttentionEdit edit{};
 };
 
 constexpr size_t key_bias = 4;
@@ -88,7 +89,8 @@ inline BlockForm random_form(Draws& draws, int64_t key_heads) {
   return form;
 }
 
-inline at::Tensor run_block(const BlockForm& form, const Tensors& t, const Compute& compute = {}) {
+inline at::Tensor run_block(const BlockForm& form, const Tensors& t, const Compute& compute = {},
+                            const AttentionEdit& edit = {}) {
   ops::BlockWeights weights = {{t[1], t[2]},  {t[3], t[4]},   {t[5], t[6]},   {t[7], t[8]},
                                {t[9], t[10]}, {t[11], t[12]}, {t[13], t[14]}, {t[15], t[16]}};
   if (form.gated_mlp) weights.mlp_gate = {t[17], t[18]};
@@ -96,7 +98,7 @@ inline at::Tensor run_block(const BlockForm& form, const Tensors& t, const Compu
     weights.query_norm = {t[end - 4], t[end - 3]};
     weights.key_norm = {t[end - 2], t[end - 1]};
   }
-  return ops::block({t[0], weights, form, compute});
+  return ops::block({.input = t[0], .weights = weights, .form = form, .compute = compute, .edit = edit});
 }
 
 inline Tensors leaves(const Tensors& tensors, at::ScalarType type = at::kFloat, c10::Device device = c10::kCPU) {
@@ -109,7 +111,7 @@ inline Tensors leaves(const Tensors& tensors, at::ScalarType type = at::kFloat, 
 
 /// The gradient of each tensor, and then the output.
 inline Tensors results(const Case& block, const Tensors& tensors, const Compute& compute = {}) {
-  const auto output = run_block(block.form, tensors, compute);
+  const auto output = run_block(block.form, tensors, compute, block.edit);
   output.backward(block.output_gradient.to(output.options()));
   Tensors all;
   for (const auto& tensor : tensors) all.push_back(tensor.defined() ? tensor.grad() : tensor);

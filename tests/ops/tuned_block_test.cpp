@@ -16,9 +16,9 @@ namespace {
 
 using namespace test::blocks;
 
-void second_derivative(const Case& block) {
-  const auto tensors = leaves(block.tensors);
-  torch::autograd::grad({run_block(block.form, tensors).sum()}, {tensors[0]}, {}, true, /*create_graph=*/true);
+bool runs_on_kernels(const Case& block) {
+  return run_block(block.form, leaves(block.tensors), {}, block.edit).grad_fn()->name().find("TunedBlock") !=
+         std::string::npos;
 }
 
 class TunedBlock : public test::OnEachInstructionSet {
@@ -57,7 +57,7 @@ TEST_P(TunedBlock, MatchesItsDefinitionWithAnyOfLlamasParts) {
     const BlockForm form = random_form(*this, key_heads);
     const Case block = make(shape, form, between(0, 1) > 0);
     expect_matches_definition(block);
-    EXPECT_THROW(second_derivative(block), Error) << "the definition ran in place of the kernels";
+    EXPECT_TRUE(runs_on_kernels(block)) << "the definition ran in place of the kernels";
   }
 }
 
@@ -82,7 +82,7 @@ TEST_P(TunedBlock, MatchesItsDefinitionWithAnyPartsOfPythiaQwenOlmoAndMistral) {
     const Case block = make(shape, form, between(0, 1) > 0);
     expect_matches_definition(block);
     if (cpu::has_bf16_kernels()) expect_matches_definition(block, {.precision = Precision::bf16});
-    EXPECT_THROW(second_derivative(block), Error) << "the definition ran in place of the kernels";
+    EXPECT_TRUE(runs_on_kernels(block)) << "the definition ran in place of the kernels";
   }
 }
 
@@ -234,7 +234,43 @@ TEST_P(TunedBlock, SurvivesScoresFarBeyondTheRangeOfExp) {
   EXPECT_TRUE(test::near(run_block(block.form, block.tensors), exact, test::fp32_tolerance(21, 4)));
 }
 
-TEST_P(TunedBlock, RefusesASecondDerivative) { EXPECT_THROW(second_derivative(make({2, 5, 2, 5, 12})), Error); }
+TEST_P(TunedBlock, HasTheSecondDerivativeOfItsDefinition) {
+  const Case block = make({2, 5, 2, 5, 12});
+  const auto second_derivative = [&](at::ScalarType type) {
+    const Tensors tensors = leaves(block.tensors, type);
+    const at::Tensor output = run_block(block.form, tensors);
+    const at::Tensor slope =
+        torch::autograd::grad({output}, {tensors[0]}, {block.output_gradient.to(type)}, true, true)[0];
+    return torch::autograd::grad({slope.square().sum()}, {tensors[1]})[0];
+  };
+  EXPECT_TRUE(test::near(second_derivative(at::kFloat).to(at::kDouble), second_derivative(at::kDouble),
+                         test::fp32_tolerance(32, 8)));
+}
+
+TEST_P(TunedBlock, MatchesItsDefinitionUnderEditsOfAttention) {
+  for (int trial = 0; trial < 24; ++trial) {
+    const Shape shape = {between(1, 9), between(2, trial % 4 == 0 ? 200 : 40), between(1, 3), between(5, 21),
+                         between(1, 40)};
+    SCOPED_TRACE(detail::concat("trial ", trial));
+    at::set_num_threads(1 + trial % 3);
+    Case block = make(shape, random_form(*this));
+    const auto drawn = [&](int64_t keys) {
+      return normal(
+          {between(0, 1) == 0 ? 1 : shape.batch, between(0, 1) == 0 ? 1 : shape.heads, shape.positions, keys});
+    };
+    if (trial % 3 != 0) {  // some keys are forbidden, but never the first
+      block.edit.offsets = drawn(shape.positions);
+      block.edit.offsets.slice(3, 1).masked_fill_(block.edit.offsets.slice(3, 1).lt(-1), -INFINITY);
+    }
+    if (trial % 3 != 1) {  // some queries keep nothing of their own pattern, and some all
+      block.edit.own_share = drawn(1).add(0.5).clamp(0, 1);
+      block.edit.given =
+          visible_scores(drawn(shape.positions), block.form).softmax(-1).mul(block.edit.own_share.neg().add(1));
+    }
+    expect_matches_definition(block);
+    EXPECT_TRUE(runs_on_kernels(block));
+  }
+}
 
 TEST_P(TunedBlock, RefusesWeightsOfTheWrongSize) {
   Case block = make({2, 5, 2, 5, 12});
