@@ -52,6 +52,7 @@ test: .env/.tools-installed everything python
 
 bench: .env/.tools-installed everything python
 	python benchmarks/train_step.py
+	python benchmarks/own_module.py
 	python benchmarks/llama_step.py
 	python benchmarks/llama_memory.py
 	python benchmarks/muon_update.py

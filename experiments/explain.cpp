@@ -23,7 +23,9 @@ void print_parts(const Json& result) {
             step(waited.at("learned_step")),
             step(waited.at("low")) + " to " + step(waited.at("high")),
             waited.contains("p") ? brief(waited["p"]) : "",
-            waited.value("helps", false) ? "yes" : ""};
+            !waited.contains("helps") ? ""
+            : waited["helps"] == true ? "yes"
+                                      : "no"};
   };
   std::vector<std::vector<std::string>> lines = {
       {"handed over", "learned", "median step", "95% interval", "p", "helps"}, line("nothing", result.at("control"))};

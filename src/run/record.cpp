@@ -91,7 +91,8 @@ Experiment parse_stored(const Json& config, const Registry& registry) {
     std::ranges::replace(pointer, '.', '/');
     if (!pointer.ends_with("/type") || !config.contains(Json::json_pointer(pointer))) throw;
     throw InputError(error.path(), " is ", config.at(Json::json_pointer(pointer)),
-                     ", which this program does not have; the run needs the program that registered that type");
+                     ", which this program does not have; the run needs the program that registered that type, or in "
+                     "Python its --plugin FILE.py");
   }
 }
 

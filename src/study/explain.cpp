@@ -21,6 +21,8 @@ namespace {
 
 /// A fresh run gets this many times the steps that the explained one waited.
 constexpr int64_t patience = 3;
+/// A placebo gets this many times the median wait of its part.
+constexpr double placebo_patience = 1.5;
 constexpr int64_t most_seeds = 1000;
 
 Drop drop_to_explain(const Run& run) {
@@ -132,8 +134,12 @@ Json explain(const Run& run, const std::filesystem::path& folder, const ExplainO
 
   Json result = judge_parts(*study, parts);
   for (size_t index = 0; index < parts.size(); ++index) {
-    if (result["parts"][index]["helps"] == true && !parts[index].placebo.is_null())
-      wanted.cases[placebo_case(parts[index], index)] = parts[index].placebo;
+    const Json& judged = result["parts"][index];
+    if (judged["helps"] != true || parts[index].placebo.is_null()) continue;
+    // Untrained weights may never let a model learn. It is enough to see that they are slower.
+    Json& placebo = wanted.cases[placebo_case(parts[index], index)] = parts[index].placebo;
+    placebo["train.steps"] =
+        std::min<int64_t>(std::llround(placebo_patience * median_wait(judged)) + 1, wanted.base["train"]["steps"]);
   }
   if (const size_t placebos = wanted.cases.size() - parts.size() - 1; placebos > 0) {
     announce(detail::concat("Training ", placebos * wanted.seeds.size(),

@@ -1,5 +1,7 @@
 #include "study/handed_parts.hpp"
 
+#include <set>
+
 #include "abrupt/tasks/evaluate.hpp"
 #include "analysis/built_in.hpp"
 #include "analysis/findings.hpp"
@@ -22,14 +24,14 @@ constexpr double least_share_of_damage = 0.1;
 /// several.
 constexpr double handed_bias = 6;
 
-/// The keys with the largest values, the largest first.
-template <class Key>
-std::vector<Key> most_important(const std::map<Key, double>& importance, size_t count) {
-  std::vector<Key> keys;
-  for (const auto& entry : importance) keys.push_back(entry.first);
-  std::ranges::stable_sort(keys, std::greater(), [&](const Key& key) { return importance.at(key); });
-  keys.resize(std::min(keys.size(), count));
-  return keys;
+/// The layers with the largest values, the largest first.
+std::vector<int64_t> most_important(const std::map<int64_t, double>& importance) {
+  std::vector<int64_t> layers;
+  layers.reserve(importance.size());
+  for (const auto& entry : importance) layers.push_back(entry.first);
+  std::ranges::stable_sort(layers, std::greater(), [&](int64_t layer) { return importance.at(layer); });
+  layers.resize(std::min(layers.size(), most_parts_by_layer));
+  return layers;
 }
 
 class PartFinder {
@@ -44,29 +46,23 @@ class PartFinder {
     if (pattern_points(model_).empty()) return;
     heads_ = analysis::ablate_heads(model_, subject.data(), analysis::relations_of(analysis::task_of(subject)));
     std::erase_if(heads_, [](const Json& row) { return row.at("scope") != "head"; });
-    const double largest = damage(std::ranges::max(heads_, {}, [&](const Json& row) { return damage(row); }));
+    std::ranges::stable_sort(heads_, std::greater(), [&](const Json& row) { return damage(row); });
+    const double largest = damage(heads_.front());
     std::erase_if(heads_,
                   [&](const Json& row) { return damage(row) <= std::max(least_share_of_damage * largest, 0.0); });
   }
 
-  /// Needed heads of one layer and one kind go together. Those of a known kind are biased towards its keys, and the
-  /// others get the donor's patterns.
+  /// Of a layer's heads of one kind only the most needed is handed over, which leaves the others free to learn. One of
+  /// a known kind is biased towards its keys, and any other gets the donor's patterns.
   void add_patterns(std::vector<HandedPart>& parts) const {
-    using LayerAndKind = std::pair<int64_t, std::string>;
-    std::map<LayerAndKind, double> importance;
-    std::map<LayerAndKind, std::vector<int64_t>> members;
-    for (const Json& head : heads_) {
-      const LayerAndKind key = {head.at("layer"), head.at("kind")};
-      importance[key] += damage(head);
-      members[key].push_back(head.at("head"));
-    }
+    std::set<std::pair<int64_t, std::string>> handed;
     Json biases = Json::array();
-    for (const LayerAndKind& key : most_important(importance, SIZE_MAX)) {
-      const auto& [layer, kind] = key;
-      const std::vector<int64_t>& heads = members.at(key);
-      HandedPart part = {"the attention of " + analysis::head_in_words(layer, heads.front(), kind), "pattern", layer};
-      for (size_t index = 1; index < heads.size(); ++index)
-        part.name += detail::concat(" and ", layer, ".", heads[index]);
+    for (const Json& head : heads_) {
+      const auto layer = head.at("layer").get<int64_t>();
+      const auto kind = head.at("kind").get<std::string>();
+      if (!handed.emplace(layer, kind).second) continue;
+      const Json heads = Json::array({head.at("head")});
+      HandedPart part = {"the attention of " + analysis::head_in_words(layer, head.at("head"), kind), "pattern", layer};
       if (kind == "other") {
         const auto graft = [&](int64_t step) {
           return with_interventions({{{"hook", block_prefix(layer) + "attn.hook_pattern"},
@@ -89,8 +85,7 @@ class PartFinder {
       if (parts.size() < most_pattern_parts) parts.push_back(std::move(part));
     }
     if (biases.size() > 1)
-      parts.push_back(
-          {"the attention of all needed heads of a known kind", "pattern", std::nullopt, with_interventions(biases)});
+      parts.push_back({"all known kinds of attention together", "pattern", std::nullopt, with_interventions(biases)});
   }
 
   /// Weights help only in their own basis, so values and MLPs come with the token embeddings.
@@ -99,7 +94,7 @@ class PartFinder {
     const auto is_token = [](const Parameter& parameter) { return parameter.component == Component::token_embedding; };
     std::map<int64_t, double> of_heads;
     for (const Json& head : heads_) of_heads[head.at("layer")] += damage(head);
-    for (const int64_t layer : most_important(of_heads, most_parts_by_layer)) {
+    for (const int64_t layer : most_important(of_heads)) {
       const auto is_value = [&](const Parameter& parameter) {
         return parameter.head_slices && (parameter.matches(block_prefix(layer) + "attn.value.*") ||
                                          parameter.matches(block_prefix(layer) + "attn.output.*"));
@@ -109,7 +104,7 @@ class PartFinder {
           {detail::concat("the values and outputs of layer ", layer, ", with the token embeddings"), "values", layer},
           is_value, is_token);
     }
-    for (const int64_t layer : most_important(mlp_damages(), most_parts_by_layer)) {
+    for (const int64_t layer : most_important(mlp_damages())) {
       const auto is_mlp = [&](const Parameter& parameter) {
         return parameter.component == Component::mlp && parameter.layer == layer;
       };
@@ -183,7 +178,7 @@ class PartFinder {
   std::string donor_;
   int64_t step_;
   std::string group_;
-  Table heads_;  // the rows of the ablation of each needed head
+  Table heads_;  // the rows of the ablation of each needed head, the most needed first
 };
 
 }  // namespace

@@ -1,5 +1,6 @@
 #include "study/verdict.hpp"
 
+#include <iomanip>
 #include <numeric>
 
 #include "analysis/findings.hpp"
@@ -99,8 +100,9 @@ std::vector<std::string> verdict_in_words(const Json& result) {
   for (const Json& part : result.at("parts")) {
     if (!part.at("helps").get<bool>()) continue;
     ++helpful;
-    sentences.push_back(detail::concat("Given ", part.at("name").get<std::string>(), ", ", wait_in_words(part),
-                                       ", with a corrected p of ", analysis::brief_number(part.at("p")), "."));
+    sentences.push_back(detail::concat("Given ", part.at("name").get<std::string>(), ", the median run learns at step ",
+                                       analysis::brief_number(part.at("learned_step")),
+                                       " (corrected p = ", std::setprecision(1), part.at("p").get<double>(), ")."));
   }
   const size_t others = result.at("parts").size() - helpful;
   if (helpful == 0) {

@@ -7,6 +7,7 @@ import shutil
 import numpy as np
 import pytest
 from conftest import HOSTILE, TINY
+from test_report import unfold
 from test_resume import rows
 
 # Far from standardised, in another order than the causal one, and with a name that CSV must quote.
@@ -226,13 +227,13 @@ def test_bad_queries_name_their_cause(abrupt, fit, table, tiny_run, tmp_path):
 
 def test_the_report_draws_each_edge_and_keeps_names_as_text(abrupt, fit, visit, tmp_path):
     abrupt("report", fit)
-    card = visit(fit / "report.html").get_by_role("figure", name="Causal graph")
+    card = unfold(visit(fit / "report.html")).get_by_role("figure", name="Causal graph")
     assert set(PLAIN) <= set(card.locator("svg text").all_text_contents())
     assert card.locator(".scatterlayer path.js-line").count() == len(EDGES)
 
     table = write(tmp_path / "t.csv", [HOSTILE, *PLAIN[1:]], TABLE[:50])
     (tmp_path / "graph.json").write_text(json.dumps([["rain", HOSTILE]]))
     abrupt("causal", "fit", table, "--graph", tmp_path / "graph.json", "--out", tmp_path / "run", *BRIEF)
-    page = visit(tmp_path / "run/report.html")
+    page = unfold(visit(tmp_path / "run/report.html"))
     assert HOSTILE in page.get_by_role("figure", name="Causal graph").locator("svg text").all_text_contents()
     assert page.locator("main img, main a, main b, main script").count() == 0

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from safetensors.numpy import load_file
+from test_report import unfold
 
 ROOT = Path(__file__).resolve().parents[2]
 
@@ -42,7 +43,7 @@ def test_the_example_with_its_own_model_drops_forks_sweeps_and_is_drawn(abrupt, 
     assert r2[0, 2] < 0.1 and r2[3000, 0] < 0.1 and r2[3000, 2] > 0.7
 
     abrupt("report", run)  # by the stock command, which has none of its types
-    assert "Where the first layer looks" in visit(run / "report.html").inner_text("main")
+    assert "Where the first layer looks" in unfold(visit(run / "report.html")).inner_text("main")
     assert "needs the program that registered" in abrupt("eval", run, status=2).stderr
 
 

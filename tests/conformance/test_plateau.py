@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import torch
 from safetensors.torch import load_file
+from test_report import unfold
 from transformers import AutoModelForCausalLM
 
 SLOW = ["attribution", "connectivity", "curvature", "gradient_noise", "learning_coefficient", "trajectories"]
@@ -147,7 +148,7 @@ def test_measuring_while_training_changes_no_bit(abrupt, run, tmp_path):
 
 
 def test_the_report_draws_every_figure(run, visit):
-    page = visit(run / "report.html")
+    page = unfold(visit(run / "report.html"))
     assert "cannot be drawn" not in page.inner_text("main")
     for name in [*SLOW, "signatures", "logit_lens"]:
         assert page.locator(f"#{name} .js-plotly-plot").count() > 0, name

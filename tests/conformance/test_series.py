@@ -23,6 +23,7 @@ from test_import import (
     sets,
     tensors_in,
 )
+from test_report import unfold
 from test_sweep import rows_of
 
 STEPS = [8, 16, 24, 30]
@@ -90,7 +91,7 @@ def test_every_checkpoint_is_analysed_and_reported(abrupt, imported, visit):
     result = abrupt.json("analyze", imported, "--steps", "all")
     assert result["steps"] == STEPS and {"ablation", "attention", "geometry"} <= result["tables"].keys()
     assert sorted({row["step"] for row in rows_of(imported / "analysis" / "attention.jsonl")}) == STEPS
-    shown = visit(imported / "report.html").inner_text("main")
+    shown = unfold(visit(imported / "report.html")).inner_text("main")
     assert "train_loss" in shown and "undefined" not in shown and "NaN" not in shown
     assert "seed 0" not in shown
 

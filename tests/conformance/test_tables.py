@@ -7,6 +7,7 @@ import pytest
 from safetensors.numpy import load_file
 from scipy.optimize import linear_sum_assignment
 from scipy.spatial.distance import cdist
+from test_report import unfold
 
 VALUES = np.random.default_rng(0).normal(size=(30, 3)).round(3)
 CLEAN = "a,b,y\n" + "".join(",".join(map(str, row)) + "\n" for row in VALUES)
@@ -125,6 +126,6 @@ def test_a_row_of_the_quantization_analysis_is_what_quantize_gives(abrupt, tmp_p
     made = abrupt.json("quantize", run, "--step", 10, "--out", tmp_path / "small")
     assert (made["loss"], made["loss"] - made["unquantized/loss"]) == pytest.approx((row["loss"], row["excess"]))
     assert made["unquantized/loss"] == abrupt.json("eval", run, "--step", 10)["loss"]
-    assert visit(run / "report.html").locator("#quantization .js-plotly-plot").count() == 2
+    assert unfold(visit(run / "report.html")).locator("#quantization .js-plotly-plot").count() == 2
     abrupt("report", tmp_path / "small")
     visit(tmp_path / "small" / "report.html")

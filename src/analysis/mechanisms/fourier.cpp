@@ -86,25 +86,19 @@ std::string why_no_fourier(const Subject& subject) {
   return subject.final_model.has_token_embeddings() ? "" : "it needs a model with token embeddings";
 }
 
-Json fourier_findings(const Subject& /*subject*/, const Table& rows) {
+Json fourier_findings(const Subject& subject, const Table& rows) {
   Table curve = rows;
   std::erase_if(curve, [](const Json& row) { return row.at("scope") != "model"; });
   std::vector<std::string> sentences = {"The final token embeddings have 90% of their power in the frequencies " +
                                         listing(curve.back().at("key_frequencies").get<std::vector<int64_t>>()) + "."};
-  const auto first_past_halfway = [&](const char* column) {
-    const double start = number_in(curve.front(), column), change = number_in(curve.back(), column) - start;
-    return std::ranges::find_if(curve,
-                                [&](const Json& row) { return (number_in(row, column) - start) / change >= 0.5; })
-        ->at("step");
-  };
-  const auto rise = [&](const char* column) {
-    return number_in(curve.back(), column) - number_in(curve.front(), column);
-  };
-  if (curve.size() > 3 && rise("restricted_loss") < 0 && rise("accuracy") > 0) {
-    sentences.push_back(detail::concat("The loss restricted to those frequencies has made half of its fall by step ",
-                                       first_past_halfway("restricted_loss"),
-                                       ", and the accuracy half of its rise by step ", first_past_halfway("accuracy"),
-                                       "."));
+  const double half_of_chance = std::log(subject.final_model.dimensions().outputs) / 2;
+  const auto restricted =
+      std::ranges::find_if(curve, [&](const Json& row) { return number_in(row, "restricted_loss") < half_of_chance; });
+  const auto accurate = std::ranges::find_if(curve, [](const Json& row) { return number_in(row, "accuracy") > 0.5; });
+  if (restricted != curve.end() && accurate != curve.end() && accurate != curve.begin()) {
+    sentences.push_back(detail::concat("The loss restricted to those frequencies is below half of a guess's by step ",
+                                       restricted->at("step"), ", and the accuracy is above 50% by step ",
+                                       accurate->at("step"), "."));
   }
   return {{"sentences", sentences}};
 }
