@@ -7,6 +7,7 @@ from abrupt import causal, optim, quantization, regression, transport
 from abrupt._command import cli
 from abrupt._curves import Curve, find_divergence, find_drops, read_logs, report_logs
 from abrupt._errors import AbruptWarning, Diverged, Error, InputError
+from abrupt._figure import Figure
 from abrupt._given import wrap
 from abrupt._hugging_face import export_hugging_face, import_hugging_face, load
 from abrupt._landscape import calibrate_sgld, curvature, gradient_noise, learning_coefficient
@@ -32,6 +33,7 @@ __all__ = [
     "Curve",
     "Diverged",
     "Error",
+    "Figure",
     "HookName",
     "InputError",
     "LowRankPlan",

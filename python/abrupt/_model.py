@@ -11,6 +11,8 @@ import torch
 from abrupt import _core
 from abrupt._calls import default_types
 from abrupt._errors import InputError
+from abrupt._figure import Figure
+from abrupt._figure_attention import prompt_panels
 from abrupt._tasks import Batch
 from abrupt._values import Row, listed
 
@@ -181,6 +183,24 @@ class Model(torch.nn.Module):
         """Each token of one text, or of a tensor of tokens, as its own string."""
         tokens = self.to_tokens(text) if isinstance(text, str) else text
         return [self.to_string(token) for token in tokens.flatten()]
+
+    def attention_figure(self, prompt: str | torch.Tensor, layer: int | None = None) -> Figure:
+        """Each head's pattern on one text or one sequence of tokens, in every layer or in one."""
+        tokens = self.to_tokens(prompt) if isinstance(prompt, str) else prompt
+        if not isinstance(tokens, torch.Tensor) or not tokens.dim() or not 0 < tokens.numel() == tokens.size(-1):
+            raise InputError(f"attention_figure takes one text or one sequence of tokens, but got {prompt!r:.60}")
+        points = {HookName(name).layer(): name for name in self.hook_names("blocks.*.attn.hook_pattern")}
+        if layer is not None and layer not in points:
+            raise InputError(f"layer is {layer!r}, but the layers with attention are {list(points)}")
+        points = points if layer is None else {layer: points[layer]}
+        with torch.no_grad():
+            _, cache = self.run_with_cache(tokens.reshape(1, -1), list(points.values()))
+        try:
+            labels = self.to_str_tokens(tokens)
+        except InputError:  # the model has no tokenizer
+            labels = [str(token) for token in tokens.flatten().tolist()]
+        panels = prompt_panels(labels, {number: cache[name][0] for number, name in points.items()})
+        return Figure(lambda: panels)
 
     def _in_core(self, plain: bool = False) -> _core.Model:
         """The core's model on the present tensors. `plain` asks for the kernels that have derivatives of any order."""

@@ -13,6 +13,14 @@ new ResizeObserver(() => { frameElement.style.height = `${document.body.offsetHe
 """
 
 
+def frame(page: str, title: str, pixels_high: int) -> str:
+    """An iframe that holds a whole HTML page, so that its scripts and styles stay apart from the notebook's."""
+    source = page.replace("&", "&amp;").replace('"', "&quot;")
+    return (
+        f'<iframe title="{title}" style="width: 100%; height: {pixels_high}px; border: 0" srcdoc="{source}"></iframe>'
+    )
+
+
 @dataclass(frozen=True)
 class Page:
     """A report on the disk, or one `part` of it. It shows itself in a notebook, offline and interactive."""
@@ -27,7 +35,4 @@ class Page:
         page = self.path.read_text(encoding="utf-8")
         if self.part:
             page = page.replace("<html ", f'<html data-only="{html.escape(self.part)}" ', 1) + FIT_FRAME
-        source = page.replace("&", "&amp;").replace('"', "&quot;")
-        return (
-            f'<iframe title="abrupt report" style="width: 100%; height: 720px; border: 0" srcdoc="{source}"></iframe>'
-        )
+        return frame(page, "abrupt report", 720)

@@ -10,6 +10,8 @@ import torch
 from abrupt import _core
 from abrupt._calls import default_types
 from abrupt._errors import InputError
+from abrupt._figure import RunFigure
+from abrupt._figure_run import analysis_panels, curve_panels
 from abrupt._given import attach
 from abrupt._model import Model
 from abrupt._page import Page
@@ -156,11 +158,23 @@ class Run:
         """Writes report.html anew."""
         return Page(_core.report_runs([self.folder], None))
 
-    def figure(self, analysis: str | None = None) -> Page:
-        """The figures of one analysis, or the watched curves."""
+    def figure(self, analysis: str | None = None, *, step: int | None = None, group: str | None = None) -> RunFigure:
+        """The figures of one analysis, or the watched curves, to `save` or to show in a notebook.
+
+        `step` is the checkpoint of the panels that show only one. `group` chooses the positions: "all", or a
+        group of the task, by default that of the watched curve.
+        """
         if analysis is not None:
             self._table_file(analysis)
-        return Page(self.report().path, "curves" if analysis in (None, "floors") else analysis)
+        is_default = step is None and group is None
+        if analysis is None or analysis == "floors":
+            if not is_default:
+                raise InputError("step and group choose among the rows of an analysis, not of the watched curves")
+            return RunFigure(lambda: curve_panels(self), self.report, "curves", shows_report=True)
+        if is_default:
+            return RunFigure(lambda: analysis_panels(self, analysis), self.report, analysis, shows_report=True)
+        panels = analysis_panels(self, analysis, step, group)
+        return RunFigure(lambda: panels, self.report, analysis, shows_report=False)
 
 
 class Study:

@@ -7,7 +7,7 @@ import pytest
 from conftest import ROOT
 
 
-@pytest.mark.parametrize("name", ["demo", "own_loop"])
+@pytest.mark.parametrize("name", ["demo", "own_loop", "own_model"])
 def test_a_notebook_finds_its_drop_and_shows_its_figures(browser, tmp_path, name):
     (tmp_path / "book.ipynb").write_bytes((ROOT / "examples" / f"{name}.ipynb").read_bytes())
     convert = [sys.executable, "-m", "nbconvert", "--execute", "--to=html", "--template=basic", "book.ipynb"]
