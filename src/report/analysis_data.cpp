@@ -27,6 +27,7 @@ struct ShownTable {
   Json figures = Json::array();
   std::string problem{};  ///< why its figures could not be read
   Table rows{};
+  Table plain_rows{};  ///< the first rows as they are, if a program's own analysis declares no figure
   std::map<int64_t, size_t> bytes_by_step{};  ///< of the steps that are kept
   size_t all_steps = 0;
   size_t all_rows = 0;
@@ -50,7 +51,7 @@ void round_to_four_digits(Json& json) {
 }
 
 /// A pattern with one character a weight, from `?` for 0 to `~` for the `largest`. The 64 levels are even in the square
-/// root, as the figure's colours are. `unpackPattern` in `page/heads.js` is the inverse.
+/// root, as the figure's colours are. `unpackPattern` in `page/attention.js` is the inverse.
 Json packed(const Json& pattern) {
   std::vector<double> weights;
   for (const Json& query : pattern) {
@@ -98,16 +99,18 @@ ShownTable read_analysis(const std::filesystem::path& file) {
   read_figures(file.parent_path(), analysis);
   const bool is_built_in = built_in_parts().analyses.contains(analysis.name);
   const auto shrink = is_built_in ? shrink_built_in_row : shrink_own_row;
+  const bool is_plain = !is_built_in && analysis.figures.empty();
   size_t plain_bytes = 0;
   for_each_row(file, TornLine::ignore, [&](Json& row) {
     ++analysis.all_rows;
-    if (is_built_in || !analysis.figures.empty()) {
-      if (!row["step"].is_number_integer()) throw InputError("a row needs a whole number as its step");
-      shrink(row);
-      analysis.bytes_by_step[row["step"].get<int64_t>()] += to_text(row).size();
-    } else if (plain_bytes += to_text(row).size(); plain_bytes > plain_table_bytes) {
-      return;
+    if (is_plain && (plain_bytes += to_text(row).size()) <= plain_table_bytes) analysis.plain_rows.push_back(row);
+    if (!row.contains("step") || !row["step"].is_number_integer()) {
+      if (is_plain) return;
+      throw InputError("a row needs a whole number as its step");
     }
+    if (analysis.name == "circuit" && row["in_circuit"] != true) return;
+    shrink(row);
+    analysis.bytes_by_step[row["step"].get<int64_t>()] += to_text(row).size();
     analysis.rows.push_back(std::move(row));
   });
   analysis.all_steps = analysis.bytes_by_step.size();
@@ -164,11 +167,16 @@ Json analysis_data(const Run& run) {
     const size_t share = budget / (analyses.size() - data.size());
     while (analysis.bytes() > share && halve_steps(analysis, drop)) {
     }
+    if (analysis.bytes() > share && !analysis.plain_rows.empty()) {  // too large for default figures
+      analysis.rows.clear();
+      analysis.bytes_by_step.clear();
+    }
     budget -= std::min(budget, analysis.bytes());
     data.push_back({{"name", analysis.name},
                     {"figures", std::move(analysis.figures)},
                     {"problem", analysis.problem},
                     {"rows", std::move(analysis.rows)},
+                    {"plain_rows", std::move(analysis.plain_rows)},
                     {"all_steps", analysis.all_steps},
                     {"all_rows", analysis.all_rows}});
   }

@@ -58,8 +58,11 @@ Json run_data(const Run& run, const std::string& name) {
   const Json config = run.config();
   const Json summary = run.summary();
   const Table rows = run.metrics();
+  // Importing leaves a run that is ready for fine-tuning, which its summary calls interrupted.
+  const bool is_only_imported = run.origin() == Origin::imported && summary.at("status") == "interrupted" &&
+                                (rows.empty() || rows.back().at("step") == 0);
   return {{"name", name},
-          {"status", summary.at("status")},
+          {"status", is_only_imported ? Json("imported") : summary.at("status")},
           {"diverged_at", summary.value("diverged_at", Json())},
           {"last", rows.empty() ? Json::object() : rows.back()},
           {"watched", config.at("drops")},

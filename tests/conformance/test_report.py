@@ -63,6 +63,16 @@ def report(abrupt, *runs):
     return file
 
 
+def unfold(page):
+    """Opens every section of a report, and waits for its figures."""
+    page.evaluate("""() => {
+      for (const fold of document.querySelectorAll(".fold > details")) fold.open = true;
+      dispatchEvent(new Event("resize"));
+    }""")
+    page.wait_for_selector("main[aria-busy=false]")
+    return page
+
+
 def figure(page, title):
     return page.get_by_role("figure", name=title, exact=True)
 
@@ -157,14 +167,14 @@ def test_hostile_names_stay_text(abrupt, make_run, visit):
     }
     run = make_run(HOSTILE_FOLDER, falling(1000, HOSTILE), **changes)
     write_rows(run / "analysis" / f"{HOSTILE_FOLDER}.jsonl", [{"step": 0, HOSTILE: HOSTILE}])
-    page = visit(report(abrupt, run))
+    page = unfold(visit(report(abrupt, run)))
     assert page.inner_text("h1") == HOSTILE_FOLDER
     assert page.inner_text(".lead").startswith(HOSTILE)
     assert page.locator("td").all_inner_texts() == ["0", HOSTILE]
     assert {HOSTILE, f"{HOSTILE}: 0.222"} <= set(saved_texts(page, page.get_by_role("figure")))
     assert page.locator("main img, main a, main b, main script").count() == 0
 
-    page = visit(report(abrupt, run, make_run("plain", falling(500, HOSTILE))))
+    page = unfold(visit(report(abrupt, run, make_run("plain", falling(500, HOSTILE)))))
     card = page.get_by_role("figure").first
     assert card.locator(".legendtext").all_text_contents()[:2] == [HOSTILE_FOLDER, "plain"]
     card.locator(".plot").hover()
@@ -185,6 +195,15 @@ def test_a_run_that_did_not_finish_says_so(abrupt, make_run, visit, status, rows
     assert page.inner_text(".status") == status
     assert words in page.inner_text(".lead")
     assert not any(word in page.inner_text("main") for word in ["NaN", "undefined", "Infinity"])
+
+
+def test_an_imported_model_that_was_not_trained_says_only_that(abrupt, make_run, visit):
+    record = {"first_weights": {"init_seed": 0, "imported": {"folder": "pythia", "crc32c": {}}}}
+    run = make_run("run", [{"step": 0, "loss": 5.4}], run=record, summary={"status": "interrupted"})
+    page = visit(report(abrupt, run))
+    assert page.inner_text(".status") == "imported"
+    assert page.inner_text(".lead") == "This model was imported, and has not been trained here."
+    assert page.inner_text(".facts").split()[-2:] == ["loss", "5.4"] and page.locator("figure").count() == 0
 
 
 def test_a_long_run_of_a_users_task_is_thinned_and_keeps_its_rise(abrupt, make_run, visit):
@@ -241,7 +260,7 @@ def attention_rows(layers, heads, **scores):
 def test_attention_maps_fill_their_card_and_number_their_positions(abrupt, make_run, visit, layers, heads):
     run = make_run("run")
     write_rows(run / "analysis" / "attention.jsonl", attention_rows(layers, heads, itself=(0.5, 0.1)))
-    page = visit(report(abrupt, run))
+    page = unfold(visit(report(abrupt, run)))
     card = figure(page, "Attention maps")
     for width in [1280, 390]:
         resize(page, card, width)
@@ -259,8 +278,8 @@ def test_attention_scores_open_on_the_one_furthest_above_chance(abrupt, make_run
     run = make_run("run")
     rows = attention_rows(1, 2, itself=(0.2, 0.1), observed=(0.98, 0.96), previous=(0.97, 0.1))
     write_rows(run / "analysis" / "attention.jsonl", rows)
-    card = figure(visit(report(abrupt, run)), "Attention scores")
-    assert drawn(card, "data[1].y") == [0.97]
+    card = figure(unfold(visit(report(abrupt, run))), "Attention scores")
+    assert drawn(card, "data.map(({type, z}) => [type, z])") == [["heatmap", [0.1, 0.97]]]  # as there is one step
     assert card.get_by_role("group", name="score").inner_text().split()[1:] == ["previous", "observed", "itself"]
 
 
@@ -281,7 +300,7 @@ NORMS = [
 def test_declared_lines_have_their_series_their_errors_and_their_menu(abrupt, make_run, visit):
     lines = {"title": "Norms", "caption": "Up is more.", "y": ["norm"], "series": "layer", "menu": "part"}
     by_width = {"title": "By width", "x": "width", "y": ["norm"], "style": "part", "log_x": True, "log_y": True}
-    page = visit(report(abrupt, declare(make_run("run"), "my.norms", NORMS, lines, by_width)))
+    page = unfold(visit(report(abrupt, declare(make_run("run"), "my.norms", NORMS, lines, by_width))))
     card = figure(page, "Norms")
     assert "Up is more." in card.inner_text() and page.locator("td").count() == 0
     traces = "data.map(({name, x, y}) => [name, x, y])"
@@ -306,7 +325,7 @@ def test_declared_bars_heat_maps_and_scatters_show_the_rows_that_they_select(abr
         {"kind": "heat_map", "title": "Cells", "x": "step", "y": ["layer"], "color": "norm"} | mlp,
         {"kind": "scatter", "title": "Points", "x": "width", "y": ["norm"], "color": "layer"} | mlp,
     ]
-    page = visit(report(abrupt, declare(make_run("run"), "my.norms", NORMS, *figures)))
+    page = unfold(visit(report(abrupt, declare(make_run("run"), "my.norms", NORMS, *figures))))
     bars, cells, points = (figure(page, each["title"]) for each in figures)
     assert drawn(bars, "data.map(({type, y, x}) => [type, y, x])") == [["bar", ["attention", "mlp"], [22.000001, 121]]]
     assert drawn(cells, "calcdata[0][0].z") == [[100, 120], [101, 121]]
@@ -325,9 +344,9 @@ def test_a_figure_that_its_table_does_not_allow_says_why(abrupt, make_run, visit
     }
     run = declare(make_run("run"), "my.norms", NORMS, *({"title": "Norms"} | each for each in reasons.values()))
     declare(run, "my.damaged", NORMS[:1], {"title": "No y"})
-    page = visit(report(abrupt, run))
+    page = unfold(visit(report(abrupt, run)))
     notes = page.get_by_role("note").all_inner_texts()
-    for note, reason in zip(notes, [*reasons, "my.damaged.json: figure 1: y needs"], strict=True):
+    for note, reason in zip(notes, ["my.damaged.json: figure 1: y needs", *reasons], strict=True):
         assert reason in note
     assert page.locator("section[id] figure").count() == 0
     assert "attention" in page.locator("td").all_inner_texts()
@@ -345,7 +364,9 @@ def test_hostile_names_in_a_declared_figure_stay_text(abrupt, make_run, visit):
         {"y": [f"{HOSTILE} 2"]},
     ]
     texts = {"title": HOSTILE, "caption": HOSTILE}
-    page = visit(report(abrupt, declare(make_run("run"), HOSTILE_FOLDER, rows, *(texts | each for each in figures))))
+    page = unfold(
+        visit(report(abrupt, declare(make_run("run"), HOSTILE_FOLDER, rows, *(texts | each for each in figures))))
+    )
     cards = figure(page, HOSTILE).all()
     assert len(cards) == 5
     for card in cards:
@@ -368,7 +389,7 @@ def test_a_model_that_is_no_transformer_on_a_task_without_groups_gets_its_figure
     for name, rows in tables.items():
         rows = [{"step": step, "split": "held_out"} | row for step in (0, 2000) for row in rows]
         write_rows(run / "analysis" / f"{name}.jsonl", rows)
-    page = visit(report(abrupt, run))
+    page = unfold(visit(report(abrupt, run)))
     assert "· my.network ·" in page.inner_text("header")
     lines = drawn(figure(page, "Patching a hidden state"), "data.map(({name, y}) => [name, y[0]])")
     assert lines == [["hook_first", 0.5], ["hook_second", 1.5], ["all layers", 2], ["no patch", -2]]
@@ -380,7 +401,7 @@ def test_a_model_that_is_no_transformer_on_a_task_without_groups_gets_its_figure
 def test_the_declared_figures_of_built_in_analyses_open_on_the_watched_group(analysed_run, visit, abrupt, tmp_path):
     run = shutil.copytree(analysed_run, tmp_path / "run")
     shutil.rmtree(run / "analysis" / "figures", ignore_errors=True)  # as an earlier release left it
-    page = visit(report(abrupt, run))
+    page = unfold(visit(report(abrupt, run)))
     probes = [row for row in read_rows(run / "analysis" / "probes.jsonl") if row["step"] == 20]
     for name, control in [("entry", False), ("entry, control", True)]:
         expected = [row["r2_masked"] for row in probes if (row["target"], row["control"]) == ("entry", control)]
@@ -392,7 +413,7 @@ def test_the_declared_figures_of_built_in_analyses_open_on_the_watched_group(ana
 
 
 def test_the_slider_shows_the_attention_of_each_step(analysed_run, visit):
-    page = visit(analysed_run / "report.html")
+    page = unfold(visit(analysed_run / "report.html"))
     card = figure(page, "Attention maps")
     rows = [row for row in read_rows(analysed_run / "analysis" / "attention.jsonl") if row["mask"] == "random"]
     for key, step in [("Home", 0), ("ArrowRight", 20)]:
@@ -406,12 +427,12 @@ def test_the_slider_shows_the_attention_of_each_step(analysed_run, visit):
 
 
 def test_every_control_of_every_analysis_draws_something(analysed_run, visit):
-    assert_every_control_draws(visit(analysed_run / "report.html"), ANALYSES)
+    assert_every_control_draws(unfold(visit(analysed_run / "report.html")), ANALYSES)
 
 
 def test_measured_floors_are_drawn_with_the_curve(analysed_run, visit):
     page = visit(analysed_run / "report.html")
-    curve = page.locator(".card").first
+    curve = figure(page, "loss_masked")
     for name in ("copy: ", "nuclear norm: ", "least possible: "):
         expect(curve).to_contain_text(name)
     expect(page.locator(".lead")).to_contain_text("above “nuclear norm” and above “least possible”")
@@ -420,7 +441,7 @@ def test_measured_floors_are_drawn_with_the_curve(analysed_run, visit):
 def test_a_causal_task_gets_its_floors_its_decoded_accuracy_and_its_analyses(abrupt, visit, tmp_path):
     run = abrupt.train(tmp_path / "run", {"model.type": "gpt2", "task": {"type": "moving_window_sum", "length": 4}})
     abrupt("analyze", run, "--steps", "0,20")
-    page = visit(run / "report.html")
+    page = unfold(visit(run / "report.html"))
     levels = drawn(figure(page, "accuracy_first"), "layout.shapes.filter(({type}) => type == 'line').map(({y0}) => y0)")
     assert levels == pytest.approx([1 / 16])
     decoded = [row["decoded_accuracy_rest"] for row in read_rows(run / "metrics.jsonl")]
@@ -463,10 +484,10 @@ def test_a_users_task_gets_figures_for_each_analysed_split(abrupt, visit, tmp_pa
         ["analyze", tmp_path / "run", "ablation", "--split", "train", "--steps", "20"],
     ]:
         subprocess.run([program, *arguments], check=True, capture_output=True, timeout=600)
-    page = visit(tmp_path / "run" / "report.html")
+    page = unfold(visit(tmp_path / "run" / "report.html"))
     general = {"attention", "ablation", "patching", "transplant", "probes", "embeddings", "geometry"}
-    general |= {"signatures", "logit_lens"}
-    assert set(page.locator("nav a").all_inner_texts()) == general
+    general |= {"signatures", "logit_lens", "direct_attribution", "fourier"}
+    assert set(page.locator("nav a").all_inner_texts()) - {"circuit"} == general  # 20 steps may leave no circuit
     rows = read_rows(tmp_path / "run" / "analysis" / "ablation.jsonl")
     for split in ["held_out", "train"]:
         damage = [row["damage"] for row in rows if (row["split"], row["step"], row["scope"]) == (split, 20, "head")]
@@ -488,9 +509,98 @@ def test_the_papers_model_at_every_checkpoint_stays_under_20_megabytes(abrupt, a
 
     file = report(abrupt, run)
     assert file.stat().st_size < 20_000_000
-    page = visit(file)
+    page = unfold(visit(file))
     assert "of its 51 steps" in page.inner_text("#attention")
     phases = figure(page, "Attention maps").locator("output")
     assert phases.inner_text() == "step 50,000 · after the drop"
     assert {0, 14_000, 17_000, 50_000} <= set(drawn(figure(page, "Attention scores"), "data[0].x"))
     assert len(drawn(figure(page, "Loss under ablation"), "data[0].x")) == 51
+
+
+def test_a_section_is_drawn_once_a_link_an_anchor_or_a_notebook_opens_it(abrupt, make_run, visit):
+    run = make_run("run")
+    for name in ["first", "second"]:
+        declare(run, name, NORMS, {"title": name, "y": ["norm"], "series": "layer", "menu": "part"})
+    file = report(abrupt, run)
+    page = visit(file)
+    assert page.locator("details[open], details .js-plotly-plot").count() == 0
+    page.get_by_role("group", name="steps").get_by_text("log").click()
+    page.get_by_role("link", name="first").click()
+    expect(page.locator("#own-first .js-plotly-plot")).to_be_in_viewport()
+    assert drawn(figure(page, "first"), "layout.xaxis.type") == "log"
+    page.goto("about:blank")
+    page.goto(f"{file.as_uri()}#own-second")
+    expect(page.locator("#own-second .js-plotly-plot")).to_be_in_viewport(timeout=60_000)
+    file.write_text(file.read_text().replace("<html ", '<html data-only="second" ', 1))
+    assert visit(file).locator(".js-plotly-plot").count() == 1
+
+
+def test_the_report_opens_with_the_findings_the_circuit_and_the_explanation(abrupt, make_run, visit):
+    run = make_run("run", falling(1000))
+    effects = {("blocks.1.attn.0", "readout"): 0.8, ("blocks.0.attn.1", "blocks.1.attn.0.k"): 0.2}
+    edges = [{"writer": w, "reader": r, "effect": x, "appears_at": 2000} for (w, r), x in effects.items()]
+    rows = [
+        edge
+        | {"step": step, "split": "held_out", "effect": share * edge["effect"], "method": "exact", "in_circuit": True}
+        | {"faithfulness": faithfulness, "random_faithfulness": faithfulness and 0.1}
+        for step, share, faithfulness in [(500, 0.25, None), (2000, 1, 0.9)]
+        for edge in edges
+    ]
+    write_rows(run / "analysis" / "circuit.jsonl", [*rows, rows[0] | {"writer": "left.out", "in_circuit": False}])
+    circuit = {"sentences": [HOSTILE], "column": "effect", "edges": edges, "kinds": {"blocks.1.attn.0": "induction"}}
+    findings = {"probes": {"sentences": ["Last."]}, "circuit": circuit, "drop": {"sentences": ["First."]}}
+    write_rows(run / "analysis" / "findings.json", [findings])
+    control = {"learned_step": 1000, "low": 800, "high": 1200, "learned": 8, "runs": 8}
+    parts = [
+        control | {"name": HOSTILE, "learned_step": 500, "low": 400, "high": 600, "helps": True},
+        control | {"name": "slow", "learned_step": None, "high": None, "learned": 3, "helps": False},
+    ]
+    write_rows(run / "analysis" / "explanation.json", [{"control": control, "parts": parts, "findings": [HOSTILE]}])
+    file = report(abrupt, run)
+    assert "left.out" not in file.read_text()
+    page = visit(file)
+    assert page.locator(".findings p").all_inner_texts() == ["First.", HOSTILE, "Last."]
+    assert page.locator("main img, main b, main script").count() == 0
+
+    card = figure(page, "Circuit")
+    nodes = sorted(card.locator(".node").all(), key=lambda node: node.bounding_box()["y"])
+    assert [node.text_content() for node in nodes] == ["readout", "head 1.0induction", "head 0.1"]
+    lines = card.locator(".edge path:first-child")
+    widths = "lines => lines.map(line => Number(line.getAttribute('stroke-width')))"
+    assert lines.evaluate_all(widths) == pytest.approx([10, 5]) and "90%" in card.inner_text()
+    card.get_by_role("slider").press("Home")
+    assert lines.evaluate_all(widths) == pytest.approx([5, 2.5]) and "No faithfulness" in card.inner_text()
+    assert drawn(card, "data[1].x") == [500]
+    nodes[2].scroll_into_view_if_needed()
+    box = nodes[2].bounding_box()
+    page.mouse.move(box["x"] + box["width"] / 2, box["y"] - 8)
+    assert page.get_by_role("tooltip").inner_text() == "head 0.1 → key of head 1.0\neffect 0.05\nappears at step 2,000"
+    assert {"query", "key", "value", "induction"} <= set(saved_texts(page, card))
+
+    assert page.locator(".part.helps > span").all_inner_texts() == [HOSTILE, "step 500 · helps"]
+    assert "3 of 8 learn" in page.locator(".part", has_text="slow").inner_text()
+    dots = page.locator(".median").evaluate_all("dots => dots.map(dot => parseFloat(dot.style.left))")
+    assert dots == pytest.approx([dots[0], dots[0] / 2], rel=1e-3)
+    resize(page, card, 390)
+    page.wait_for_function("() => document.documentElement.scrollWidth <= 390")
+
+
+def test_hidden_states_are_named_after_the_block_that_they_follow(abrupt, make_run, visit):
+    hooks = ["blocks.0.hook_resid_pre", "blocks.1.hook_resid_pre", "blocks.1.hook_resid_post"]
+    rows = [{"step": 0, "layer": state, "hook": hook, "loss": 3 - state} for state, hook in enumerate(hooks)]
+    run = make_run("run")
+    write_rows(run / "analysis" / "logit_lens.jsonl", rows)
+    card = unfold(visit(report(abrupt, run))).locator("#logit_lens figure")
+    assert drawn(card, "data.map(({y, x}) => [y, x])") == [[["embedding", "after layer 0", "after layer 1"], [3, 2, 1]]]
+
+
+def test_an_analysis_without_figures_gets_its_numbers_by_step_but_for_noise(abrupt, make_run, visit):
+    run = make_run("run")
+    rows = [row | {"remark": f"at {row['step']}", "drift": 0.01, "drift_se": 0.02} for row in NORMS]
+    write_rows(run / "analysis" / "my.norms.jsonl", rows)
+    page = unfold(visit(report(abrupt, run)))
+    section = page.locator("section[id]")
+    assert section.locator("figure h3").all_inner_texts() == ["norm", "width"]
+    assert drawn(figure(page, "norm"), "data.map(({name, y}) => [name, y])")[1] == ["layer 1, mlp", [101, 121]]
+    assert "“drift” is not drawn" in section.inner_text()
+    assert section.locator("tr").count() == 1 + len(rows)

@@ -73,7 +73,7 @@ function weightScale(top, room) {
 function attentionMaps(place, rows, half) {
   const figure = new AnalysisFigure(place, rows, {
     title: "Attention maps",
-    caption: "Each map is one head's mean attention, queries down and keys across: dark cells show where it looks.",
+    caption: "Each map is one head's mean attention, queries down and keys across: strong colour shows where it looks.",
     half,
   });
   const mask = figure.choice("mask", levels(rows, "mask"));
@@ -119,6 +119,7 @@ function attentionScores(place, rows, half) {
   const figure = new AnalysisFigure(place, rows, {
     title: "Attention scores",
     caption: "Each line is one head: one that rises above chance has learned to look at those keys.",
+    oneStepCaption: "Each cell is the share of one head's attention that goes to the chosen kind of key.",
     half,
   });
   const score = figure.choice("score", scoresByStrength(rows));

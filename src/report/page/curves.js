@@ -88,13 +88,18 @@ function fittingScale(values) {
 
 /**
  * The range of a linear axis for curves with `drops`, with room for labels above them. The first fall of a loss runs
- * off the top if it would flatten all from the plateau on.
+ * off the top if it would flatten all from the plateau on. The axis starts at 0 unless the curves and `floors` stay far
+ * above 0.
  */
-function framed(traces, drops) {
+function framed(traces, drops, floors = []) {
   const from = Math.min(...drops.map((drop) => drop.plateau_start));
   const values = traces.flatMap((trace) => trace.y);
   const top = 1.4 * largest(traces.flatMap((trace) => trace.y.filter((_, index) => trace.x[index] >= from)));
-  return top > 0 && !values.some((value) => value < 0) ? { range: [0, Math.min(top, 1.12 * largest(values))] } : {};
+  if (top === 0 || values.some((value) => value < 0)) return {};
+  const low = [...values, ...floors].reduce((least, value) => Math.min(least, value ?? least), top);
+  const high = Math.min(top, largest(values));
+  const bottom = low > high / 3 ? low - (high - low) / 10 : 0;
+  return high > low ? { range: [bottom, Math.min(top, high + 0.12 * (high - bottom))] } : {};
 }
 
 /** Shows on `figure` the `{data, layout}` that `draw` returns, over the shared axis. */
@@ -166,8 +171,9 @@ function metricFigure(cards, runs, metric, half) {
       const roomy = ((drop.start - drop.plateau_start) / (last - first)) * width > 70;
       return [plateauBand(run, drop, roomy && "plateau"), dropBand(run, drop, dropWord(drop))];
     });
-    const frame = scale() === "linear" ? framed(data, drops) : {};
     const floors = values.length ? floorLines(runs, metric) : [];
+    const heights = floors.map(({ y0 }) => y0);
+    const frame = scale() === "linear" ? framed(data, drops, heights) : {};
     // A small figure leaves the names of many runs to the large one, except when it is saved.
     const isNamed = data.length > 1 && !(half && runs.length > 4 && width < PAPER_WIDTH);
     const layout = {
@@ -181,9 +187,9 @@ function metricFigure(cards, runs, metric, half) {
   });
 }
 
-function showCurves(runs) {
+function showCurves(runs, ...heading) {
   const curves = runs.flatMap((run) => run.curves);
-  const cards = section();
+  const cards = section(...heading);
   for (const metric of leadingMetrics(runs)) metricFigure(cards, runs, metric, false);
 
   const marks =
@@ -200,7 +206,7 @@ function showCurves(runs) {
 }
 
 /** A small figure for each metric that is not on the page yet. One that never changes gets a mention instead. */
-function showOtherMetrics(runs) {
+function showOtherMetrics(runs, addSection) {
   const leading = leadingMetrics(runs);
   const all = distinct(runs.flatMap((run) => run.curves.map((curve) => curve.metric)));
   const valuesOf = (metric) => distinct(runs.flatMap((run) => curveOf(run, metric)?.values ?? []));
@@ -211,6 +217,6 @@ function showOtherMetrics(runs) {
   if (shown.length + constant.length === 0) return;
 
   const mentions = constant.map((metric) => `${metric} = ${number(valuesOf(metric)[0])}`);
-  const cards = section("Other metrics", ...(constant.length ? [note(`Throughout: ${mentions.join(", ")}.`)] : []));
+  const cards = addSection("Other metrics", ...(constant.length ? [note(`Throughout: ${mentions.join(", ")}.`)] : []));
   for (const metric of shown) metricFigure(cards, runs, metric, true);
 }

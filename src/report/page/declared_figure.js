@@ -1,5 +1,7 @@
 // Draws a figure that an analysis declares as data (`abrupt::Figure`), or says why its table does not allow that.
 
+const NEAR_CHANCE = 1.5; // times the chance level; the scores of untrained heads spread about this far
+
 function selectRows(declared, rows) {
   const wanted = Object.entries(declared.where ?? {});
   return rows.filter((row) => wanted.every(([key, values]) => [values].flat().includes(row[key] ?? null)));
@@ -28,12 +30,19 @@ function objectionTo(declared, all) {
   return `Several rows have the same ${distinct(keys).join(" and ")}. Tell them apart with series, menu or where.`;
 }
 
-/** Adds the figure's menu. Returns a function that keeps the chosen ones of some rows. */
-function addMenu(figure, { menu, where: wanted }) {
+/** How many times its column `chance` a row's value is, or NaN without that column. */
+const timesChance = (declared, row) => (row.chance > 0 ? row[measuresOf(declared)[0]] / row.chance : NaN);
+
+/** Adds the figure's menu, which opens furthest above chance. Returns a function that keeps the chosen ones of rows. */
+function addMenu(figure, declared) {
+  const { menu, where: wanted } = declared;
   if (!menu) return (rows) => rows;
+  const last = where(figure.rows, { step: figure.steps.at(-1) });
+  const most = largest(last.map((row) => timesChance(declared, row)));
+  const first = last.find((row) => timesChance(declared, row) === most)?.[menu];
   const found = orderedLevels(figure.rows, menu);
   const values = Array.isArray(wanted?.[menu]) ? wanted[menu].filter((value) => found.includes(value)) : found;
-  const chosen = figure.choice(words(menu), values.map(String));
+  const chosen = figure.choice(words(menu), values.map(String), String(first));
   return (rows) => rows.filter((row) => String(row[menu] ?? null) === chosen());
 }
 
@@ -51,6 +60,30 @@ function openingStep({ rows, steps, drop }) {
   return steps.findLast((step) => step <= (drop?.start ?? 0)) ?? steps[0];
 }
 
+/** The sentence that replaces a figure with nothing to show, or "" if the figure has something to show. */
+function whyEmpty(declared, rows, isBuiltIn) {
+  const measures = measuresOf(declared);
+  const isOfGroup = (key) => !key.endsWith("_se") && measures.some((measure) => key.startsWith(`${measure}_`));
+  const keys = [...measures, ...columnsOf(rows).filter((key) => isOfGroup(key) && isNumeric(rows, key))];
+  if (isOnlyNoise(rows, keys, isBuiltIn && !declared.log_y ? ROUNDING : 0)) {
+    return `No value of ${measures.join(" or ")} differs from 0 by more than its error.`;
+  }
+  if (isBuiltIn && rows.every((row) => timesChance(declared, row) < NEAR_CHANCE)) {
+    return `No value reaches ${NEAR_CHANCE} times its chance level.`;
+  }
+  const isSelfComparison = rows.every((row) => row.step === row.final_step);
+  if (isBuiltIn && isSelfComparison && distinct(valuesIn(rows, measures)).length === 1) {
+    return "Only the final model was analysed, so there is no other checkpoint to compare it with.";
+  }
+  return "";
+}
+
+/** A built-in caption without its sentences on curves, which a figure of one step does not have. */
+function withoutCurves(caption) {
+  const sentences = caption.split(/(?<=\.) /);
+  return sentences.filter((sentence) => !/\b(lines?|amber|rises|falls)\b/.test(sentence)).join(" ");
+}
+
 function declaredFigure(place, declared, all) {
   const { kind, title, caption, x } = declared;
   const objection = objectionTo(declared, all);
@@ -58,8 +91,16 @@ function declaredFigure(place, declared, all) {
     card(place.cards, title + place.suffix, warning(`This figure cannot be drawn. ${objection}`));
     return;
   }
+  const selected = selectRows(declared, all);
+  const emptiness = whyEmpty(declared, selected, place.isBuiltIn);
+  if (emptiness) {
+    omitFigure(place, title, emptiness);
+    return;
+  }
+  const isOverSteps = kind === "lines" && x === "step";
+  const oneStepCaption = isOverSteps && place.isBuiltIn ? withoutCurves(caption) : caption;
   const hasPoints = kind === "lines" || kind === "scatter";
-  const figure = new AnalysisFigure(place, selectRows(declared, all), { title, caption, half: hasPoints });
+  const figure = new AnalysisFigure(place, selected, { title, caption, oneStepCaption, half: hasPoints });
   const current = addGroups(figure, declared);
   const chosen = addMenu(figure, declared);
   const bands = () => (hasPoints && x === "step" ? figure.drops.map((drop) => dropBand(place.run, drop)) : []);
@@ -68,7 +109,7 @@ function declaredFigure(place, declared, all) {
     return { data, layout: { showlegend: data.length > 1 && data.length <= MOST_NAMED, shapes: bands(), ...layout } };
   };
 
-  if (kind === "lines" && x === "step" && !declared.log_x) {
+  if (isOverSteps && (!declared.log_x || figure.steps.length === 1)) {
     figure.throughTraining(() => {
       const [shown, rows] = [current(), chosen(figure.rows)];
       return { key: shown.y[0], lines: declaredSeries(shown, rows), yaxis: measureAxis(shown, rows) };

@@ -32,11 +32,12 @@ function measureAxis({ kind, y, log_y: isLog }, held) {
   return kind === "bars" ? steadyAxis(title, values) : spanningAxis(title, values, false);
 }
 
-/** Shades for values of one sign, and two colours about 0 for values of both. */
-function colourScale(title, values) {
+/** Shades for values of one sign, and two colours about 0 for values of both. Shades begin at `chance`. */
+function colourScale(title, values, chance = 0) {
   const [below, above] = [largest(values.map((value) => -value)), largest(values)];
   const top = Math.max(below, above) || 1;
-  const scale = below > 0 ? { colorscale: DIVERGING, cmin: -top } : { colorscale: BLUES, cmin: 0 };
+  const scale =
+    below > 0 ? { colorscale: DIVERGING, cmin: -top } : { colorscale: BLUES, cmin: chance < top ? chance : 0 };
   return { ...scale, cmax: top, colorbar: colourBar(title) };
 }
 
@@ -77,7 +78,8 @@ function barPlot(declared, { rows, held }) {
     ...rowBars(name, own, [], key, line.color),
     y: categories(own, declared.x),
   }));
-  const height = 100 + levels(rows, declared.x).length * (14 + 10 * data.length);
+  const places = levels(rows, declared.x).length;
+  const height = 100 + places * (places > 24 ? 4 + 7 * data.length : 14 + 10 * data.length);
   const yaxis = barAxis(isNumeric(rows, declared.x) ? words(declared.x) : "");
   return { data, layout: { height, xaxis: measureAxis(declared, held), yaxis, hovermode: "y unified" } };
 }
@@ -102,7 +104,9 @@ function heatMapPlot({ x, y: [y], color }, { rows, held }, width) {
     hovertemplate: `${label(words(x))} %{x}, ${label(words(y))} %{y}: %{text}%{customdata}<extra></extra>`,
   };
   const height = 70 + Math.min(Math.max(36 * down, 150), 520);
-  return { data: [cells], layout: { height, xaxis, yaxis, coloraxis: colourScale(color, valuesIn(held, [color])) } };
+  const chances = distinct(valuesIn(held, ["chance"]));
+  const coloraxis = colourScale(color, valuesIn(held, [color]), chances.length === 1 ? chances[0] : 0);
+  return { data: [cells], layout: { height, xaxis, yaxis, coloraxis } };
 }
 
 const PLOTS = { lines: linePlot, bars: barPlot, heat_map: heatMapPlot, scatter: scatterPlot };

@@ -13,12 +13,12 @@ function valueName(key, value) {
   return value ? words(key) : `no ${words(key)}`;
 }
 
-/** The `rows` of each value of column `key` in `all`. Numbers take colours in order, and "none" is black. */
+/** The `rows` of each value of column `key` in `all`. Numbers and layers take colours in order, and "none" is black. */
 function colouredParts(rows, all, key) {
   if (!key) return [{ name: "", rows }];
   const values = orderedLevels(all, key);
   const others = values.filter((value) => value !== "none" && value !== null);
-  const isOrdered = others.every((value) => typeof value === "number");
+  const isOrdered = key === "layer" || others.every((value) => typeof value === "number");
   return values.map((value) => {
     const index = others.indexOf(value);
     const line = index < 0 ? REFERENCE : isOrdered ? layerLine(index, others.length) : lineOf(index);

@@ -138,8 +138,16 @@ class Figure {
     return { data, layout: { ...baseLayout(), width, ...layout, height } };
   }
 
+  get isFolded() {
+    return this.card.closest("details:not([open])") !== null;
+  }
+
   redraw() {
-    const isFirst = this.width === undefined;
+    if (this.isFolded) {
+      this.width = null; // so that `fitFigures` draws the figure once its section is opened
+      return;
+    }
+    const isFirst = !this.plot.layout;
     this.width = this.plot.clientWidth;
     const { data, layout } = this.contents(this.width);
     layout.uirevision = this.revision;
@@ -167,16 +175,23 @@ class Figure {
       if (/^[xy]axis/.test(name) && shown.autorange === false && layout[name]) layout[name].range = shown.range;
     }
     const href = await Plotly.toImage({ data, layout }, { format: "svg", width: layout.width, height: layout.height });
+    this.download(href);
+  }
+
+  download(href) {
     const name = this.step ? `${this.title} step ${this.step()}` : this.title;
     element("a", { href, download: `${name.replace(/[^\p{L}\p{N}_]+/gu, "-").toLowerCase()}.svg` }).click();
   }
 }
 
-/** Draws each figure whose width has changed, and lets the browser paint between them. */
+/** Draws each unfolded figure whose width has changed, and lets the browser paint between them. */
 async function fitFigures() {
-  for (const figure of figures) {
-    if (figure.width === figure.plot.clientWidth) continue;
+  const main = document.querySelector("main");
+  const nextToDraw = () => figures.find((figure) => !figure.isFolded && figure.width !== figure.plot.clientWidth);
+  main.ariaBusy = true;
+  for (let figure = nextToDraw(); figure; figure = nextToDraw()) {
     figure.redraw();
     await new Promise((resolve) => setTimeout(resolve));
   }
+  main.ariaBusy = false;
 }

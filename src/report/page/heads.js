@@ -7,6 +7,11 @@ function gridAxis(title, count, range, more = {}) {
 }
 
 function ablationMap(place, rows) {
+  const damages = columnsOf(rows).filter((key) => key.startsWith("damage") && !key.endsWith("_se"));
+  if (isOnlyNoise(rows, damages, ROUNDING)) {
+    omitFigure(place, "Damage by head", "Ablating one head never changes the loss by more than its error.");
+    return;
+  }
   const [layers, heads] = ["layer", "head"].map((key) => levels(rows, key).length);
   const figure = new AnalysisFigure(place, rows, {
     title: "Damage by head",
@@ -27,7 +32,7 @@ function ablationMap(place, rows) {
       text: atStep.map((row) => value(row) + kind(row)),
       customdata: column(atStep, `${damage()}_se`),
       texttemplate: cellWidth > 40 ? "%{text}" : "",
-      textfont: { size: 12 },
+      textfont: { size: cellWidth < 100 ? 11 : 12 },
       hovertemplate: "layer %{y}, head %{x}: %{z:.3~g} ± %{customdata:.2~g}<extra></extra>",
     };
     const layout = {
@@ -45,6 +50,7 @@ function ablationFigures(place, rows) {
   const figure = new AnalysisFigure(place, rows, {
     title: "Loss under ablation",
     caption: "A line that parts from the intact model's marks attention that the model has come to rely on.",
+    oneStepCaption: "A bar that is longer than the intact model's marks attention that the model relies on.",
     half: largest(column(rows, "head")) < 4,
   });
   const loss = figure.group("loss");

@@ -37,6 +37,7 @@ function describeDrop(run, drop) {
 }
 
 function story(run) {
+  if (run.status === "imported") return "This model was imported, and has not been trained here.";
   const metric = mainMetric([run]);
   const [first, ...later] = dropsOf(run, metric);
   const sentences = [];
@@ -55,7 +56,11 @@ function story(run) {
   return sentences.join(" ");
 }
 
-function headline(run) {
+const leadOf = (run) => element("p", { class: "lead" }, story(run));
+
+function headline(run, hasLead) {
+  const isImported = run.status === "imported";
+  const which = isImported ? "" : run.status === "finished" ? "final " : "last ";
   const [drop] = dropsOf(run, mainMetric([run]));
   const scores = run.curves.map((curve) => curve.metric).filter((metric) => /^(loss|accuracy)(_|$)/.test(metric));
   const whole = curveOf(run, "exact_match") ? ["exact_match"] : [];
@@ -64,9 +69,9 @@ function headline(run) {
   const done = run.last.step ?? 0;
   const facts = [
     ...(drop ? [[`${dropWord(drop)} at step`, number(drop.step)]] : []),
-    ...metrics.map((metric) => [`${run.status === "finished" ? "final" : "last"} ${metric}`, number(run.last[metric])]),
-    ["steps", done < planned ? `${number(done)} of ${number(planned)}` : number(done)],
-    ...(run.last.seconds ? [["training time", duration(run.last.seconds)]] : []),
+    ...metrics.map((metric) => [which + metric, number(run.last[metric])]),
+    ...(isImported ? [] : [["steps", done < planned ? `${number(done)} of ${number(planned)}` : number(done)]]),
+    ...(run.last.seconds && !isImported ? [["training time", duration(run.last.seconds)]] : []),
   ];
   const [task, model, optimizer] = ["task", "model", "optimizer"].map((part) => setting(run, `${part}.type`));
   const sizes = ["layers", "heads", "width"]
@@ -75,11 +80,11 @@ function headline(run) {
   const sized = sizes.length ? `${model} (${sizes.join(", ")})` : model;
   const seed = setting(run, "seed");
   const isSeries = run.record.some(([name]) => name === "first_weights.imported.last_step");
-  const parts = [task, sized, ...(isSeries ? [] : [optimizer, seed && `seed ${seed}`])];
+  const parts = [task, sized, ...(isSeries || isImported ? [] : [optimizer, seed && `seed ${seed}`])];
   return [
     element("div", { class: "heading" }, element("h1", {}, run.name), statusOf(run)),
     ...(isLog(run) ? [] : [note(parts.filter(Boolean).join(" · "))]),
-    element("p", { class: "lead" }, story(run)),
+    ...(hasLead ? [leadOf(run)] : []),
     definitions("facts", facts),
   ];
 }
@@ -125,15 +130,15 @@ function comparison(runs) {
   ];
 }
 
-function showOverview(runs) {
-  const parts = runs.length === 1 ? headline(runs[0]) : comparison(runs);
+function showOverview(runs, hasLead) {
+  const parts = runs.length === 1 ? headline(runs[0], hasLead) : comparison(runs);
   document.querySelector("main").append(element("header", {}, ...parts));
   document.title = `${document.querySelector("h1").textContent} · abrupt`;
 }
 
-function showSettings(runs) {
+function showSettings(runs, addSection) {
   if (runs.every(isLog)) return;
-  const cards = section("Settings");
+  const cards = addSection("Settings");
   for (const [part, file] of [
     ["config", "config.json"],
     ["record", "run.json"],

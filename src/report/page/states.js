@@ -76,6 +76,7 @@ function matrixEmbeddingFigures(place, tokens, positions) {
   new AnalysisFigure(place, tokens, {
     title: "Structure of the embeddings",
     caption: "Structure that rises before the amber band was in place before the drop.",
+    oneStepCaption: "",
     half: true,
   }).throughTraining(() => ({ key: "share", lines, yaxis: steadyAxis("share of variance explained", [1]) }));
 }
@@ -91,18 +92,24 @@ function geometryFigures(place, rows) {
   const figure = new AnalysisFigure(place, rows, {
     title: "Geometry",
     caption: `A line that bends in the amber band is a part that changed with the drop${fainter}.`,
+    oneStepCaption: "",
   });
-  const measure = figure.choice("measure", levels(rows, "measure"), "distance_moved");
-  const scale = figure.choice("values", ["linear", "log"]);
+  // A model that is compared only with itself has moved by 0 and has a CKA of 1.
+  const isTrivial = (measure) =>
+    where(rows, { measure }).every(({ value }) => Math.abs(value - (measure === "cka" ? 1 : 0)) < ROUNDING);
+  const measures = levels(rows, "measure");
+  const telling = measures.filter((name) => !isTrivial(name));
+  const measure = figure.choice("measure", telling.length ? telling : measures, "distance_moved");
+  const scale = figure.choice("values", figure.steps.length > 1 ? ["linear", "log"] : ["linear"]);
   const components = levels(rows, "component");
   const depth = largest(column(rows, "layer")) + 1;
   const name = (component) => (layer) => {
-    if (layer != null) return `layer ${layer}`;
+    if (layer != null) return component === "residual" ? `after layer ${layer}` : `layer ${layer}`;
     return component === "residual" && hasLayers ? "embedding" : words(component);
   };
   const linesOfComponent = (measured, component) =>
     linesByLayer(where(measured, { component })).map(({ rows: [{ layer = null }] }, index) => ({
-      name: words(component),
+      name: layer == null || figure.steps.length > 1 ? words(component) : `${words(component)}, layer ${layer}`,
       rows: where(measured, { component, layer }),
       line: lineOf(components.indexOf(component)),
       ...{ legendgroup: component, showlegend: index === 0, opacity: 1 - (0.65 * (layer ?? 0)) / depth },
