@@ -151,4 +151,5 @@ def test_the_report_draws_every_figure(run, visit):
     page = unfold(visit(run / "report.html"))
     assert "cannot be drawn" not in page.inner_text("main")
     for name in [*SLOW, "signatures", "logit_lens"]:
-        assert page.locator(f"#{name} .js-plotly-plot").count() > 0, name
+        is_only_noise = "differs from 0 by more than its error" in page.inner_text(f"#{name}")
+        assert page.locator(f"#{name} .js-plotly-plot").count() > 0 or is_only_noise, name

@@ -72,7 +72,7 @@ function portOf(route, at, routes) {
  * the `height`, the `nodes` with their centres, and an SVG path for each edge.
  */
 function circuitLayout(edges, width) {
-  const sized = (node) => ({ ...node, width: Math.max(7.4 * node.title.length, 5.8 * (node.kind?.length ?? 0)) + 14 });
+  const sized = (node) => ({ ...node, width: Math.max(7.4 * node.title.length, 6.2 * (node.kind?.length ?? 0)) + 14 });
   const nodes = new Map(edges.flatMap(({ from, to }) => [from, to]).map((node) => [node.id, sized(node)]));
   const rows = nodeRows([...nodes.values()], width);
   const pitch = NODE_HEIGHT + Math.max(26, Math.min(500 / rows.length - NODE_HEIGHT, 70));

@@ -55,8 +55,9 @@ function addGroups(figure, declared) {
 }
 
 /** The last step, or one before the drop where the last would compare the final model with itself. */
-function openingStep({ rows, steps, drop }) {
-  if (!rows.some((row) => row.final_step === steps.at(-1))) return steps.at(-1);
+function openingStep(declared, { rows, steps, drop }) {
+  const last = where(rows, { step: steps.at(-1), final_step: steps.at(-1) });
+  if (distinct(valuesIn(last, measuresOf(declared))).length !== 1) return steps.at(-1);
   return steps.findLast((step) => step <= (drop?.start ?? 0)) ?? steps[0];
 }
 
@@ -117,6 +118,6 @@ function declaredFigure(place, declared, all) {
   } else if ([x, ...declared.y, declared.series, declared.color].includes("step")) {
     figure.show((width) => plot(figure.rows, figure.rows, width));
   } else {
-    figure.atStep((rows, width) => plot(rows, figure.steadyRows(), width), openingStep(figure));
+    figure.atStep((rows, width) => plot(rows, figure.steadyRows(), width), openingStep(declared, figure));
   }
 }

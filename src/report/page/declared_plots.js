@@ -24,7 +24,7 @@ function placeAxis({ x, log_x: isLog }, held) {
 
 /** An axis for the values and their errors. A share runs from 0 to 1, so that noise does not look like a result. */
 function measureAxis({ kind, y, log_y: isLog }, held) {
-  const title = y.length > 3 ? "value" : y.join(", ");
+  const title = y.length > 2 ? "value" : y.join(", ");
   const ends = (row, key) => [-1, 0, 1].map((side) => row[key] + side * (row[`${key}_se`] ?? 0));
   const values = y.flatMap((key) => held.filter((row) => row[key] != null).flatMap((row) => ends(row, key)));
   if (isLog) return spanningAxis(title, kind === "bars" ? values.flatMap((value) => [value, value / 2]) : values, true);
