@@ -28,7 +28,7 @@ export MAMBA_ALWAYS_YES := true
 export CCACHE_BASEDIR := $(CURDIR)
 export CCACHE_SLOPPINESS := pch_defines,time_macros
 
-.PHONY: build demo python test bench sanitize lint everything
+.PHONY: build demo python test bench sanitize lint docs everything
 
 build: build/build.ninja
 	cmake --build --preset default --parallel $(JOBS) --target abrupt_command
@@ -67,6 +67,11 @@ sanitize: build/build.ninja
 lint: .env/.tools-installed everything
 	python .ci/lint.py
 
+docs: .env/.docs-installed
+	rm -rf build/docs
+	sphinx-build --quiet --fail-on-warning --conf-dir docs . build/docs
+	@echo 'The manual is in build/docs/index.html'
+
 everything: .env/.pytorch-installed build/build.ninja
 	cmake --build --preset default --parallel $(JOBS)
 
@@ -88,4 +93,8 @@ build/build.ninja: CMakePresets.json .env/.created-$(DEVICE)
 	$(CONDA) install $(FROM_CONDA_FORGE) 'pytorch$(TORCH)' --file tests/conda-packages.txt
 	python -m pip install --quiet --requirement tests/pip-packages.txt
 	python -m pip install --quiet --no-deps --ignore-requires-python causica==0.4.6  # FiP's layers need only PyTorch
+	touch $@
+
+.env/.docs-installed: .env/.created-$(DEVICE) docs/conda-packages.txt
+	$(CONDA) install $(FROM_CONDA_FORGE) --file docs/conda-packages.txt
 	touch $@

@@ -10,7 +10,7 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        stages: [test, lint, sanitize package, cuda, wheel]
+        stages: [test docs, lint, sanitize package, cuda, wheel]
     runs-on: ubuntu-latest
     container: debian:12
     timeout-minutes: 90
