@@ -29,7 +29,11 @@ void print_parts(const Json& result) {
   };
   std::vector<std::vector<std::string>> lines = {
       {"handed over", "learned", "median step", "95% interval", "p", "helps"}, line("nothing", result.at("control"))};
-  for (const Json& part : result.at("parts")) lines.push_back(line(part.at("name"), part));
+  for (const Json& part : result.at("parts")) {
+    lines.push_back(line(part.at("name"), part));
+    if (part.contains("untrained") && part["helps"] == false)
+      lines.push_back(line("  the same, untrained", part["untrained"]));
+  }
   std::cout << aligned(lines);
 }
 

@@ -13,6 +13,7 @@ from torch.overrides import TorchFunctionMode
 # Gets the name of a point inside a block, such as "attn.hook_pattern", and returns the activation to go on with.
 See = Callable[[str, Tensor], Tensor]
 
+MASKED_SCORE = -9e3  # modules mask with −∞, with the least float, or with −1e9 or −1e4
 SOFTMAXES = (F.softmax, torch.softmax, Tensor.softmax)
 
 
@@ -21,6 +22,18 @@ def _additive(mask: Tensor, visible: bool, like: Tensor) -> Tensor:
     if mask.is_floating_point():
         return mask
     return torch.zeros_like(mask, dtype=like.dtype).masked_fill(mask != visible, -math.inf)
+
+
+def _pattern(see: See, scores: Tensor, softmax: Callable[[Tensor], Tensor]) -> Tensor:
+    """The pattern, after the hooks on it and on the scores. A key that the module has masked stays hidden."""
+    hidden = scores <= MASKED_SCORE
+    own = softmax(torch.where(hidden, scores, see("attn.hook_attn_scores", scores)))
+    edited = see("attn.hook_pattern", own)
+    kept = edited.masked_fill(hidden & (own == 0), 0)
+    total, kept_total = edited.sum(-1, keepdim=True), kept.sum(-1, keepdim=True)
+    has_lost = (kept != edited).any(-1, keepdim=True)
+    is_empty = kept_total == 0
+    return torch.where(has_lost, torch.where(is_empty, own, kept * total / kept_total.masked_fill(is_empty, 1)), edited)
 
 
 def _attend(
@@ -43,7 +56,7 @@ def _attend(
     if attn_mask is not None:
         scores = scores + _additive(attn_mask, True, scores)
     # This softmax gives zeros where a query sees no key, as the fused operation does.
-    pattern = see("attn.hook_pattern", torch.ops.aten._safe_softmax(see("attn.hook_attn_scores", scores), -1))
+    pattern = _pattern(see, scores, lambda edited: torch.ops.aten._safe_softmax(edited, -1))
     return F.dropout(pattern, dropout_p) @ value
 
 
@@ -59,7 +72,7 @@ def _attend_multi_head(see: See, given: dict[str, Any]) -> tuple[Tensor, Tensor 
     )
     mask = query.new_zeros(length, length)
     if (shared := given["attn_mask"]) is not None:
-        mask = _additive(shared if shared.dim() == 2 else shared.unflatten(0, (batch, heads)), False, query)
+        mask = _additive(shared if shared.dim() == 2 else shared.view(batch, heads, length, length), False, query)
     if (padding := given["key_padding_mask"]) is not None:
         mask = mask + _additive(padding[:, None, None], False, query)
 
@@ -113,12 +126,7 @@ class AttentionMode(TorchFunctionMode):
                 return lambda see: _attend_multi_head(see, given)
         elif func in SOFTMAXES and args and self._are_scores(args[0].shape):
             if (args[1] if len(args) > 1 else kwargs.get("dim")) in (-1, args[0].dim() - 1):
-
-                def softmax(see: See) -> Tensor:
-                    scores = by_head(see)("attn.hook_attn_scores", args[0])
-                    return by_head(see)("attn.hook_pattern", func(scores, *args[1:], **kwargs))
-
-                return softmax
+                return lambda see: _pattern(by_head(see), args[0], lambda edited: func(edited, *args[1:], **kwargs))
         return None
 
     def _are_scores(self, shape: tuple[int, ...]) -> bool:

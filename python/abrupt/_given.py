@@ -3,7 +3,7 @@
 import copy
 import dataclasses
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import torch
@@ -14,7 +14,8 @@ from abrupt._calls import default_types
 from abrupt._errors import InputError
 from abrupt._layout import Declared
 from abrupt._model import Model
-from abrupt._modules import ModuleSource, call_module
+from abrupt._module_instance import call_module
+from abrupt._modules import ModuleSource
 from abrupt._tasks import Batch, Task, TaskInfo, TaskSource
 
 MOST_EVALUATED = 1024
@@ -54,8 +55,14 @@ class _FixedData(Task):
         return _rows(self.data, indices)
 
 
-def attach(folder: Path, module: nn.Module, data: Batch | Task) -> None:
-    """Gives a recorded run its module and its data, for as long as this process lives."""
+def _copy_of(module: nn.Module) -> nn.Module:
+    """A module that is frozen as a whole is still made of parameters."""
+    is_frozen = not any(parameter.requires_grad for parameter in module.parameters())
+    return copy.deepcopy(module).requires_grad_() if is_frozen else copy.deepcopy(module)
+
+
+def attachment(folder: Path, module: nn.Module, data: Batch | Task) -> Callable[[], None]:
+    """A function that gives a recorded run this module and these data, until it is given others."""
     if not isinstance(module, nn.Module) or not isinstance(data, Batch | Task):
         raise InputError(
             "a recorded run takes a torch.nn.Module as module, and an abrupt.Batch or an abrupt.Task as data, "
@@ -68,7 +75,7 @@ def attach(folder: Path, module: nn.Module, data: Batch | Task) -> None:
 
     @functools.cache
     def source() -> ModuleSource:
-        return ModuleSource(lambda: copy.deepcopy(module), task().task.info(), Declared())
+        return ModuleSource(lambda: _copy_of(module), task().task.info(), Declared())
 
     config = {
         "task": {"type": "recorded.data"},
@@ -77,7 +84,7 @@ def attach(folder: Path, module: nn.Module, data: Batch | Task) -> None:
         "train": {"eval_size": MOST_EVALUATED},
         "drops": [],
     }
-    _core.attach(folder, config, lambda *_: task(), lambda *_: source())
+    return functools.partial(_core.attach, folder, config, lambda *_: task(), lambda *_: source())
 
 
 def wrap(
@@ -89,13 +96,11 @@ def wrap(
     heads: int | None = None,
 ) -> Model:
     """A copy of any module, with hook points. `batch` shows its inputs, and the rest is as for `register_model`."""
+    if not isinstance(batch, Batch):
+        raise InputError(f"wrap takes an abrupt.Batch, to learn the module's inputs from, not a {type(batch).__name__}")
     declared = Declared(blocks=blocks, output_projections=output_projections, heads=heads)
     device = str(next((parameter.device for parameter in module.parameters()), "cpu"))
     with default_types():
         task = info_for(module, batch)
-        # A module that is frozen as a whole is still made of parameters.
-        is_frozen = not any(parameter.requires_grad for parameter in module.parameters())
-        source = ModuleSource(
-            lambda: copy.deepcopy(module).requires_grad_() if is_frozen else copy.deepcopy(module), task, declared
-        )
+        source = ModuleSource(lambda: _copy_of(module), task, declared)
         return Model(_core.model_of_module(source, vars(task), device), {"type": type(module).__name__})

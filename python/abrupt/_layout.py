@@ -1,6 +1,7 @@
 """Where a module has its blocks, hidden states and heads, under the names that the analyses know."""
 
 import fnmatch
+import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -42,6 +43,19 @@ class AttentionLayer:
     projection: Call | None
 
 
+@dataclass
+class Block:
+    """One submodule, or neighbouring ones that hold one attention between them."""
+
+    calls: list[Call]
+
+    def holds(self, time: int) -> bool:
+        return self.calls[0].start <= time < self.calls[-1].end
+
+    def owner_of(self, parameter: str) -> Call | None:
+        return next((call for call in self.calls if _is_inside(parameter, call.name)), None)
+
+
 def _is_linear(call: Call) -> bool:
     weight = getattr(call.module, "weight", None)
     return isinstance(weight, Tensor) and weight.dim() == 2 and not isinstance(call.module, nn.Embedding)
@@ -64,8 +78,8 @@ class Layout:
         self.module, self.trace, self.size, self.tokens = module, trace, size, tokens
         counts = Counter(call.name for call in trace.calls)
         self.single_calls = [call for call in trace.calls if counts[call.name] == 1]
-        self.blocks = self._named("blocks", declared.blocks) or self._find_blocks()
         self.attention_layers = self._declared_attention(declared) or self._find_attention()
+        self.blocks = self._joined(self._named("blocks", declared.blocks) or self._find_blocks())
 
         self.sites: dict[str, Site] = {}
         self.attention_points: dict[str, int] = {}
@@ -77,7 +91,7 @@ class Layout:
         self.state_points = self._add_blocks() or self._states_without_blocks()
         self._add_attention()
         self.hook_points = sorted(self._times, key=self._times.__getitem__)
-        last_state = self.blocks[-1].output if self.blocks else None
+        last_state = self.blocks[-1].calls[-1].output if self.blocks else None
         norms = (call.name for call in self.single_calls if _is_norm(call.module) and call.input is last_state)
         self.final_norm = next(norms, None)
 
@@ -85,7 +99,7 @@ class Layout:
         """As the core takes it."""
         mixed = [f"blocks.{layer}.attn.hook_z" for layer in range(len(self.attention_layers))]
         heads = {layer.heads for layer in self.attention_layers}
-        width = self.blocks[0].input.size(-1) if self.blocks and self.blocks[0].input is not None else 0
+        width = _width(self.blocks[0].calls[0]) if self.blocks else 0
         in_blocks = (call.output for call in self.trace.calls if any(block.holds(call.start) for block in self.blocks))
         sizes = {
             "layers": max(len(self.blocks), len(self.attention_layers)),
@@ -126,19 +140,50 @@ class Layout:
         return chosen
 
     def _find_blocks(self) -> list[Call]:
-        """Siblings of one class that each add to the state that they get. Those of a list come first."""
-        groups: dict[tuple[str, type], list[Call]] = defaultdict(list)
+        """Submodules with matrices that each add to the state that they get, whose names differ only in their numbers,
+        and that hold all attention. Numbered ones come first, and then the largest.
+        """
+        groups: dict[str, list[Call]] = defaultdict(list)
         for call in self.single_calls:
             adds = any(call.holds(time) and term is call.input for time, term in self.trace.sums)
-            if adds and self._is_state(call.input) and self._is_state(call.output):
-                groups[call.name.rpartition(".")[0], type(call.module)].append(call)
+            has_matrix = any(parameter.dim() == 2 and parameter.requires_grad for parameter in call.module.parameters())
+            if (
+                adds
+                and has_matrix
+                and list(call.module.children())
+                and self._is_state(call.input)
+                and self._is_state(call.output)
+            ):
+                groups[re.sub(r"\d+", "*", call.name)].append(call)
 
-        def rank(key: tuple[str, type]) -> tuple[bool, int, int]:
-            is_listed = isinstance(self.module.get_submodule(key[0]), nn.ModuleList | nn.Sequential | nn.ModuleDict)
-            size = sum(parameter.numel() for call in groups[key] for parameter in call.module.parameters())
-            return is_listed or len(groups[key]) > 1, size, len(groups[key])
+        def holds_all_attention(name: str) -> bool:
+            return all(any(call.holds(one.time) for call in groups[name]) for one in self.trace.attentions)
 
-        return groups[max(groups, key=rank)] if groups else []
+        def rank(name: str) -> tuple[bool, int]:
+            return "*" in name, sum(
+                parameter.numel() for call in groups[name] for parameter in call.module.parameters()
+            )
+
+        return groups[max(filter(holds_all_attention, groups), key=rank, default="")]
+
+    def _joined(self, calls: list[Call]) -> list[Block]:
+        """A submodule with no attention joins its neighbour, so that an attention has its block's number."""
+        ends = [self._end_of(layer) for layer in self.attention_layers]
+        blocks: list[Block] = []
+        for call in calls:
+            begins = any(map(call.holds, ends)) and any(map(blocks[-1].holds, ends)) if blocks else True
+            if begins or not ends:
+                blocks.append(Block([]))
+            blocks[-1].calls.append(call)
+        return blocks
+
+    def _end_of(self, layer: AttentionLayer) -> int:
+        return layer.projection.start if layer.projection else self.trace.attentions[layer.attentions[-1]].time
+
+    def _is_added(self, call: Call) -> bool:
+        """Whether its output goes into a sum as it is."""
+        output = call.output
+        return output is not None and any(term.data_ptr() == output.data_ptr() for _, term in self.trace.sums)
 
     def _declared_attention(self, declared: Declared) -> list[AttentionLayer]:
         projections = self._named("output_projections", declared.output_projections)
@@ -177,19 +222,14 @@ class Layout:
         """Returns the points of the hidden states."""
         states, output = [], []
         for layer, block in enumerate(self.blocks):
-            inner = [call for call in self.trace.calls if block.holds(call.start)]
-            ends_in_norm = any(_is_norm(call.module) and call.output is block.output for call in inner)
-            states.append(self._add(f"blocks.{layer}.hook_resid_pre", block, at_input=True))
-            output = [self._add(f"blocks.{layer}.hook_{'normalized_' * ends_in_norm}resid_post", block)]
-            linears = [call for call in self.single_calls if block.holds(call.start) and _is_linear(call)]
-            last = linears[-1] if linears and not self._is_of_attention(linears[-1]) else None
-            if (
-                last
-                and last.output is not None
-                and block.output is not None
-                and last.output.shape == block.output.shape
-            ):
-                self._add(f"blocks.{layer}.hook_mlp_out", last)
+            first, last = block.calls[0], block.calls[-1]
+            ends_in_norm = any(_is_norm(call.module) and call.output is last.output for call in self.trace.calls)
+            states.append(self._add(f"blocks.{layer}.hook_resid_pre", first, at_input=True))
+            output = [self._add(f"blocks.{layer}.hook_{'normalized_' * ends_in_norm}resid_post", last)]
+            linears = (call for call in reversed(self.single_calls) if block.holds(call.start) and _is_linear(call))
+            mlp = next((call for call in linears if not self._is_of_attention(call)), None)
+            if mlp and self._is_state(mlp.output) and self._is_added(mlp):
+                self._add(f"blocks.{layer}.hook_mlp_out", mlp)
         return states + output
 
     def _states_without_blocks(self) -> list[str]:
@@ -212,17 +252,23 @@ class Layout:
                         self._times[prefix + point] = attention.time
             if layer.projection:
                 self._add(prefix + "attn.hook_z", layer.projection, at_input=True, heads=layer.heads)
+            if layer.projection and self._is_added(layer.projection):
                 self._add(prefix + "hook_attn_out", layer.projection)
 
     def _is_of_attention(self, call: Call) -> bool:
-        """Whether a linear map of a block comes no later than that block's attention has ended."""
-        ends = [
-            layer.projection.start if layer.projection else self.trace.attentions[layer.attentions[-1]].time
-            for layer in self.attention_layers
-        ]
-        return any(
-            block.holds(call.start) and block.holds(end) and call.start <= end for block in self.blocks for end in ends
-        )
+        """Whether a call lies in the submodule that computes its block's attention or, if there is no such submodule,
+        comes before that attention has ended.
+        """
+        for layer in self.attention_layers:
+            end = self._end_of(layer)
+            block = next((block for block in self.blocks if block.holds(call.start) and block.holds(end)), None)
+            if block is None:
+                continue
+            inner = (one for one in self.trace.calls if block.holds(one.start) and [one] != block.calls)
+            holder = next((one for one in inner if one.holds(end) and list(one.module.parameters())), None)
+            if (holder is call or holder.holds(call.start)) if holder else call.start <= end:
+                return True
+        return False
 
     def _parameters(self) -> list[Row]:
         """Those that are trained. A tied one is listed once."""
@@ -234,9 +280,11 @@ class Layout:
         for parameter, (name, *aliases) in names.items():
             components = [self._component(one) for one in (name, *aliases)]
             component = "token_embedding" if "token_embedding" in components else components[0]
-            layer = next((index for index, block in enumerate(self.blocks) if _is_inside(name, block.name)), None)
+            layer = next((index for index, block in enumerate(self.blocks) if block.owner_of(name)), None)
             if not self.blocks and component in ("attention", "mlp"):
-                layer = 0  # so that a matrix rule such as SWAN takes it
+                layer = int(
+                    (re.findall(r"\d+", name) or [0])[0]
+                )  # a matrix rule such as SWAN takes only those of a layer
             is_table = isinstance(self.module.get_submodule(name.rpartition(".")[0]), nn.Embedding)
             is_matrix = parameter.dim() == 2 and not is_table and component != "position_embedding"
             role = "vector" if parameter.dim() < 2 else "matrix" if is_matrix else "embedding"
@@ -253,7 +301,7 @@ class Layout:
         owner_name = parameter.rpartition(".")[0]
         owner = self.module.get_submodule(owner_name)
         call = next((call for call in self.trace.calls if call.module is owner), None)
-        block = next((block for block in self.blocks if _is_inside(parameter, block.name)), None)
+        block = next(filter(None, (block.owner_of(parameter) for block in self.blocks)), None)
         own_name = parameter.removeprefix(block.name if block else "").lower()
         is_named_attention = "attn" in own_name or "attention" in own_name or "proj_weight" in own_name
         if _is_norm(owner):
@@ -265,7 +313,7 @@ class Layout:
         if "pos" in own_name:
             return "position_embedding"
         if self.blocks:
-            return "token_embedding" if call and call.end < self.blocks[0].start else "readout"
+            return "token_embedding" if call and call.end < self.blocks[0].calls[0].start else "readout"
         if call and call is next((other for other in reversed(self.trace.calls) if _is_linear(other)), None):
             return "readout"
         return "attention" if is_named_attention else "mlp"

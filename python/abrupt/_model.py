@@ -4,7 +4,7 @@ import inspect
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextvars import ContextVar
 from types import MappingProxyType
-from typing import Any
+from typing import Any, NoReturn
 
 import torch
 
@@ -55,12 +55,24 @@ def _no_tokenizer() -> Any:
     raise InputError("the model has no tokenizer; set model.tokenizer, or give tokens")
 
 
+class _Names(torch.nn.Module):
+    """Stands for a submodule, so that its tensors have their names. It computes nothing."""
+
+    def _refuse(self, *_: Any, **__: Any) -> NoReturn:
+        raise InputError("a Model's submodules only hold its tensors; to reach their outputs, use run_with_hooks")
+
+    forward = register_forward_hook = register_forward_pre_hook = register_full_backward_hook = _refuse
+
+    def __getitem__(self, index: int) -> torch.nn.Module:
+        return self.get_submodule(str(range(len(self._modules))[index]))
+
+
 def _owner_of(root: torch.nn.Module, name: str) -> tuple[torch.nn.Module, str]:
     """The submodule that is to hold a tensor, made if need be, and the tensor's name in it."""
     *path, key = name.split(".")
     for part in path:
         children: dict[str, Any] = root._modules  # not add_module, which refuses a name such as "config"
-        root = children.setdefault(part, torch.nn.Module())
+        root = children.setdefault(part, _Names())
     return root, key
 
 

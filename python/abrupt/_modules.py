@@ -1,7 +1,8 @@
 """A PyTorch module as the core sees it: a function of weights, inputs and hooks."""
 
+import copy
 import inspect
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
@@ -13,7 +14,8 @@ from abrupt._attention import AttentionMode, See
 from abrupt._digest import digest
 from abrupt._errors import InputError
 from abrupt._layout import Declared, Layout, Site
-from abrupt._seeding import seeded
+from abrupt._module_instance import Instance, call_module
+from abrupt._seeding import lock, seeded
 from abrupt._tasks import TaskInfo
 from abrupt._trace import first_tensor, trace, with_first_tensor
 
@@ -32,66 +34,42 @@ def _without_fast_path() -> Iterator[None]:
         torch.backends.mha.set_fastpath_enabled(was_enabled)
 
 
-def call_module(module: nn.Module, tokens: Tensor | None, features: Tensor | None, mask: Tensor | None) -> Tensor:
-    """Its outputs, [batch, position, output]."""
-    first = features if tokens is None else tokens
-    named = {"features": None if tokens is None else features, "attention_mask": mask}
-    result = module(first, **{name: value for name, value in named.items() if value is not None})
-    outputs = first_tensor(getattr(result, "logits", result))
-    if first is None or outputs is None or outputs.shape[:2] != first.shape[:2] or outputs.dim() > 3:
-        given = type(result).__name__ if outputs is None else list(outputs.shape)
-        raise InputError(f"{type(module).__name__} must give outputs [batch, position, output], but gave {given}")
-    return outputs.unsqueeze(2) if outputs.dim() == 2 else outputs
-
-
-class _Instance:
-    """A module, and the places of its tensors, into which each call puts those that it computes with."""
-
-    def __init__(self, module: nn.Module) -> None:
-        self.module = module
-        saved, first_names = module.state_dict(), dict[Tensor, str]()
-        self.places: list[tuple[dict[str, Any], str, str]] = []  # a table, a key in it, and the stored name
-        self.unsaved: list[tuple[dict[str, Any], str]] = []
-        for prefix, owner in module.named_modules():
-            for table in (owner._parameters, owner._buffers):
-                for key, tensor in table.items():
-                    name = f"{prefix}.{key}".removeprefix(".")
-                    if tensor is not None and name in saved and tensor.numel():
-                        self.places.append((table, key, first_names.setdefault(tensor, name)))
-                    elif tensor is not None:
-                        self.unsaved.append((table, key))
-        self.scalars = {name for tensor, name in first_names.items() if tensor.dim() == 0 and tensor.requires_grad}
-        self.training: bool | None = None
-
-    def tensors(self) -> dict[str, Tensor]:
-        return {name: table[key].detach() for table, key, name in self.places}
-
-    def load(self, tensors: Mapping[str, Tensor], device: torch.device, training: bool) -> None:
-        """They stay after the call, since activation checkpointing calls the module again in the backward pass."""
-        for table, key, name in self.places:
-            table[key] = tensors[name].view(()) if name in self.scalars else tensors[name]
-        for table, key in self.unsaved:
-            table[key] = table[key].to(device)
-        if training != self.training:
-            self.training = self.module.train(training).training
+def _is_being_checkpointed() -> bool:
+    frame = inspect.currentframe()
+    while frame and frame.f_globals.get("__name__") != "torch.utils.checkpoint":
+        frame = frame.f_back
+    return frame is not None
 
 
 class ModuleSource:
     """`build` makes the module anew, with first weights from the global generators."""
 
     def __init__(self, build: Callable[[], nn.Module], task: TaskInfo, declared: Declared) -> None:
-        self._build = build
+        with lock, seeded(0):
+            one, other = build(), build()
+        if not isinstance(one, nn.Module):
+            raise InputError(f"a model must be a torch.nn.Module, not {type(one).__name__}")
+        # A function may hand out a module that exists already, or a part of one, which is not ours to change.
+        is_shared = not set(one.parameters()).isdisjoint(other.parameters())
+        self._build = (lambda: copy.deepcopy(build())) if is_shared else build
         self._first_values: tuple[int, dict[str, Tensor]] = (0, {})
-        instance = self._new_instance(0)
+        instance = self._new_instance(0) if is_shared else Instance(one.to("cpu").float())
         self._idle = [instance]  # a hook may call a model of the same source, so there can be several
-        self._needs_mask = _requires_mask(instance.module)
 
         size = (3 if task.positions == 2 else 2, task.positions)
-        tokens, features = _random_inputs(task, size, 0)
-        with seeded(0), _without_fast_path():
-            traced = trace(instance.module.eval(), lambda: self._call(instance, tokens, features, None), *size)
+        tokens, features = _random_inputs(task, size)
+        with lock, seeded(0), _without_fast_path(), torch.no_grad():
+            unused = torch.get_rng_state()
+            outputs = call_module(instance.module.eval(), tokens, features, None).size(2)
+            self._draws_in_evaluation = not torch.equal(unused, torch.get_rng_state())
+            traced = trace(instance.module, lambda: call_module(instance.module, tokens, features, None), *size)
+        if outputs != task.outputs:
+            raise InputError(
+                f"{type(one).__name__} has {outputs} outputs a position, but task.outputs is {task.outputs}"
+            )
         layout = Layout(instance.module, traced, declared, size, tokens)
         self._sites, self._attention_points, self._final_norm = layout.sites, layout.attention_points, layout.final_norm
+        self._attentions = len(traced.attentions)
         self.description = layout.description()
         self._order = {point: index for index, point in enumerate(layout.hook_points)}
 
@@ -101,14 +79,19 @@ class ModuleSource:
             raise InputError(f"{type(instance.module).__name__} has no parameter that requires a gradient")
         self.buffers = {name: tensor.clone() for name, tensor in tensors.items() if name not in self._trained}
         classes = dict.fromkeys(type(submodule) for submodule in instance.module.modules())
-        self.description |= {"code_version": digest(*classes), "causal": self._is_causal(tensors, task, size)}
+        self.description |= {
+            "code_version": digest(*classes, self.description),
+            "causal": self._is_causal(tensors, task, size),
+        }
+        for point in self._mixed_points(tensors, task, size):
+            self.description["hook_points"].remove(point)
 
     def first_value(self, name: str, seed: int) -> Tensor:
         """The module is built once for all of its tensors, and each is forgotten once it has been asked for."""
-        if self._first_values[0] != seed or name not in self._first_values[1]:
-            with seeded(seed):  # also keeps other threads out
+        with lock:
+            if self._first_values[0] != seed or name not in self._first_values[1]:
                 self._first_values = (seed, self._new_instance(seed).tensors())
-        return self._first_values[1].pop(name)
+            return self._first_values[1].pop(name)
 
     def forward(
         self,
@@ -129,7 +112,9 @@ class ModuleSource:
             dtype = weight.dtype if own[name].is_floating_point() else own[name].dtype
             own[name] = own[name].to(dtype, copy=not training)
         with ExitStack() as stack:
-            stack.enter_context(seeded(seed or 0, weight.device))
+            stack.enter_context(lock)
+            if training or self._draws_in_evaluation:
+                stack.enter_context(seeded(seed or 0, weight.device))
             instance = self._idle.pop() if self._idle else self._new_instance(0)
             stack.callback(self._idle.append, instance)
             instance.load(own, weight.device, training)
@@ -138,9 +123,15 @@ class ModuleSource:
                 stack.enter_context(torch.autocast(weight.device.type, torch.bfloat16))
             if twice_differentiable:
                 stack.enter_context(sdpa_kernel(SDPBackend.MATH))
+            mode = None
             if points and (given := features if tokens is None else tokens) is not None:
-                self._add_hooks(stack, instance.module, sorted(points, key=self._order.__getitem__), hook, given)
-            outputs = self._call(instance, tokens, features, mask)
+                mode = self._add_hooks(stack, instance.module, sorted(points, key=self._order.__getitem__), hook, given)
+            outputs = call_module(instance.module, tokens, features, mask)
+            if mode is not None and mode.count != self._attentions:
+                raise InputError(
+                    f"the module seems to compute attention {mode.count} times on this input, and {self._attentions} "
+                    "times on its task's, so its heads cannot be told apart; try another length"
+                )
             for table, key, name in instance.places if training and self.buffers else ():
                 if name in self.buffers and table[key] is not tensors[name]:  # the module put another in its place
                     tensors[name].copy_(table[key].detach())
@@ -149,26 +140,22 @@ class ModuleSource:
     def normalize_last_state(self, state: Tensor, weights: dict[str, Tensor]) -> Tensor:
         if self._final_norm is None:
             return state
-        with seeded(0):
+        with lock:
             instance = self._idle[-1] if self._idle else self._new_instance(0)
             buffers = {name: tensor.to(state.device, copy=True) for name, tensor in self.buffers.items()}
             instance.load(buffers | weights, state.device, training=False)
             normalized: Tensor = instance.module.get_submodule(self._final_norm)(state)
         return normalized
 
-    def _new_instance(self, seed: int) -> _Instance:
-        with seeded(seed), torch.inference_mode(False):
-            module = self._build()
-            if not isinstance(module, nn.Module):
-                raise InputError(f"a model must be a torch.nn.Module, not {type(module).__name__}")
-            return _Instance(module.to("cpu").float())
+    def _new_instance(self, seed: int) -> Instance:
+        with lock, seeded(seed), torch.inference_mode(False):
+            return Instance(self._build().to("cpu").float())
 
-    def _call(self, instance: _Instance, tokens: Tensor | None, features: Tensor | None, mask: Tensor | None) -> Tensor:
-        if mask is None and self._needs_mask and (given := features if tokens is None else tokens) is not None:
-            mask = given.new_ones(given.shape[:2], dtype=torch.bool)
-        return call_module(instance.module, tokens, features, mask)
-
-    def _add_hooks(self, stack: ExitStack, module: nn.Module, points: list[str], hook: See, inputs: Tensor) -> None:
+    def _add_hooks(
+        self, stack: ExitStack, module: nn.Module, points: list[str], hook: See, inputs: Tensor
+    ) -> AttentionMode | None:
+        """Returns the mode that reaches into attention, if any point needs it."""
+        takes_gradients = torch.is_grad_enabled()
         prefixes = {
             self._attention_points[point]: ".".join(point.split(".")[:2]) + "."
             for point in points
@@ -180,9 +167,14 @@ class ModuleSource:
             try:
                 # Hooks get full precision. The module gets a copy, since it may go on to write into it.
                 exact = activation.float() if activation.element_size() < 4 else activation
-                return hook(point, exact).to(activation.dtype, copy=True)
+                edited = hook(point, exact).to(activation.dtype, copy=True)
             finally:
                 mode.paused = False
+            if takes_gradients and _is_being_checkpointed() and (edited.requires_grad or _has_gradients(module)):
+                raise InputError(
+                    f"{point} lies inside activation checkpointing, whose second pass would miss the hook; turn it off"
+                )
+            return edited
 
         def see_for(number: int) -> See | None:
             if number not in prefixes:
@@ -195,8 +187,28 @@ class ModuleSource:
         for point in points:
             if site := self._sites.get(point):
                 stack.enter_context(_hook_site(module.get_submodule(site.submodule), site, point, see))
-        if prefixes:
-            stack.enter_context(mode)
+        return stack.enter_context(mode) if prefixes else None
+
+    def _mixed_points(self, tensors: dict[str, Tensor], task: TaskInfo, size: tuple[int, int]) -> list[str]:
+        """The points inside attention, if its first example moves with the last, as where heads are stacked first."""
+
+        def first_example(inputs: tuple[Tensor | None, Tensor | None]) -> Tensor:
+            seen = []
+
+            def keep(_: str, activation: Tensor) -> Tensor:
+                seen.append(activation[0].flatten())
+                return activation
+
+            self.forward(tensors, *inputs, None, patterns, keep, None, False, False)
+            return torch.cat(seen)
+
+        patterns = [point for point in self._attention_points if point.endswith("hook_pattern")]
+        with torch.no_grad():
+            if not patterns or torch.allclose(
+                *map(first_example, _differing_inputs(task, size, (slice(-1, None),))), atol=1e-6
+            ):
+                return []
+        return list(self._attention_points)
 
     def _is_causal(self, tensors: dict[str, Tensor], task: TaskInfo, size: tuple[int, int]) -> bool:
         """Whether the outputs in the first half stay as they are when the second half of the input changes."""
@@ -205,28 +217,34 @@ class ModuleSource:
             if not tensors[name].any():
                 tensors[name] = 0.1 * torch.randn(tensors[name].shape, generator=generator)
         half = size[1] // 2
-        one, other = _random_inputs(task, size, 0), _random_inputs(task, size, 1)
-        if one[0] is not None:
-            other = ((one[0] + 1) % task.vocabulary, other[1])
-        for kept, changed in zip(one, other, strict=True):
-            if kept is not None and changed is not None:
-                changed[:, :half] = kept[:, :half]
         with torch.no_grad():
             first, second = (
-                self.forward(tensors, *given, None, [], lambda _, x: x, None, False, False) for given in (one, other)
+                self.forward(tensors, *given, None, [], lambda _, x: x, None, False, False)
+                for given in _differing_inputs(task, size, (slice(None), slice(half, None)))
             )
         return bool(((first - second)[:, :half].abs() <= CAUSAL_TOLERANCE * first.abs().max()).all())
 
 
-def _requires_mask(module: nn.Module) -> bool:
-    parameter = inspect.signature(module.forward).parameters.get("attention_mask")
-    return parameter is not None and parameter.default is parameter.empty
+def _has_gradients(module: nn.Module) -> bool:
+    return any(weight.requires_grad for weight in module.parameters())
 
 
-def _random_inputs(task: TaskInfo, size: tuple[int, int], seed: int) -> tuple[Tensor | None, Tensor | None]:
-    generator = torch.Generator().manual_seed(seed)
+def _random_inputs(task: TaskInfo, size: tuple[int, int]) -> tuple[Tensor | None, Tensor | None]:
+    generator = torch.Generator().manual_seed(0)
     tokens = torch.randint(task.vocabulary, size, generator=generator) if task.vocabulary else None
     return tokens, torch.randn(*size, task.features, generator=generator) if task.features else None
+
+
+def _differing_inputs(
+    task: TaskInfo, size: tuple[int, int], where: tuple[slice, ...]
+) -> list[tuple[Tensor | None, Tensor | None]]:
+    """Two inputs that differ at just those examples and positions."""
+    tokens, features = _random_inputs(task, size)
+    if tokens is not None:
+        tokens[where] = (tokens[where] + 1) % task.vocabulary
+    if features is not None:
+        features[where] = -features[where]
+    return [_random_inputs(task, size), (tokens, features)]
 
 
 def _hook_site(submodule: nn.Module, site: Site, point: str, see: See) -> torch.utils.hooks.RemovableHandle:
@@ -234,7 +252,9 @@ def _hook_site(submodule: nn.Module, site: Site, point: str, see: See) -> torch.
         if (given := first_tensor(value)) is None:
             return value
         shown = given.transpose(0, 1) if site.positions_first else given
-        shown = see(point, shown.unflatten(-1, (site.heads, -1))).flatten(-2) if site.heads else see(point, shown)
+        shown = (
+            see(point, torch.unflatten(shown, -1, (site.heads, -1))).flatten(-2) if site.heads else see(point, shown)
+        )
         return with_first_tensor(value, shown.transpose(0, 1) if site.positions_first else shown)
 
     if site.at_input:

@@ -16,7 +16,7 @@ from abrupt._layout import Declared
 from abrupt._model import Hook, Model, editing
 from abrupt._modules import ModuleSource
 from abrupt._options import arguments_for, defaults_of
-from abrupt._seeding import seeded
+from abrupt._seeding import lock, seeded
 from abrupt._tasks import Batch, Task, TaskInfo, TaskSource
 from abrupt._values import Row, listed, to_json
 
@@ -94,12 +94,12 @@ def _install_analysis(name: str, settings: Row, load: Callable[[], Callable[...,
             raise InputError(f"{name} gives the column {min(taken)}, which every row has already; rename it")
         return rows
 
-    _core.add_analysis(name, {"code": settings["code"]}, settings["figures"], measure)
+    _core.add_analysis(name, {"code": digest(load())}, settings["figures"], measure)
 
 
 def _install_hook(name: str, _: Row, load: Callable[[], Hook]) -> None:
     def act(activation: torch.Tensor, point: str, seed: int | None) -> torch.Tensor:
-        with seeded(seed or 0, activation.device):
+        with lock, seeded(seed or 0, activation.device):
             return editing(load())(activation, point)
 
     _core.add_action(name, act)
@@ -142,8 +142,7 @@ def refresh_analyses() -> None:
     """Notices a constant or a helper that has changed since an analysis was registered."""
     for entry, function in registered.values():
         if entry.kind == "analysis":
-            settings = entry.settings | {"code": [entry.settings["code"], digest(function)]}
-            Registered(entry.kind, entry.name, settings).install(functools.partial(lambda code: code, function))
+            entry.install(functools.partial(lambda code: code, function))
 
 
 def register_task(name: str) -> Callable[[TaskClass], TaskClass]:
@@ -182,7 +181,7 @@ def register_analysis(name: str, *, figures: Iterable[Mapping[str, Any]] = ()) -
     if "/" in name:
         raise InputError(f"the name of an analysis is that of its file, so it can hold no slash; got {name!r}")
     declared = [dict(figure) | {"y": listed(figure.get("y", []))} for figure in figures]
-    return _decorator("analysis", name, lambda code: {"figures": declared, "code": digest(code, with_containers=True)})
+    return _decorator("analysis", name, lambda _: {"figures": declared})
 
 
 def register_hook(name: str) -> Callable[[Function], Function]:

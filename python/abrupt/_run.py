@@ -12,7 +12,7 @@ from abrupt._calls import default_types
 from abrupt._errors import InputError
 from abrupt._figure import RunFigure
 from abrupt._figure_run import analysis_panels, curve_panels
-from abrupt._given import attach
+from abrupt._given import attachment
 from abrupt._model import Model
 from abrupt._page import Page
 from abrupt._tasks import Batch, Task
@@ -35,14 +35,16 @@ class Run:
         self.folder = Path(os.path.abspath(folder))
         if (module is None) != (data is None):
             raise InputError("a recorded run takes its module and its data together")
-        if module is not None and data is not None:
-            attach(self.folder, module, data)
+        self._attach = None if module is None or data is None else attachment(self.folder, module, data)
+        os.fspath(self)  # which refuses a module for any but a recorded run
 
     @property
     def _stored(self) -> _core.Run:
-        return _core.Run(self.folder)  # anew, with the types that have been registered since
+        return _core.Run(self)  # anew, with the types that have been registered since
 
     def __fspath__(self) -> str:
+        if self._attach:  # every call opens a run by its path, and another Run may have given that folder other data
+            self._attach()
         return str(self.folder)
 
     def __repr__(self) -> str:

@@ -8,7 +8,8 @@ from contextlib import contextmanager
 import numpy as np
 import torch
 
-_lock = threading.RLock()  # runs that train together share the generators
+lock = threading.RLock()
+"""Held through each forward pass of a module, since runs that train together share PyTorch's global state."""
 
 
 @contextmanager
@@ -17,16 +18,17 @@ def seeded(seed: int, device: torch.device | None = None) -> Iterator[None]:
     generators = [torch.default_generator]
     if device is not None and device.type == "cuda":
         generators.append(torch.cuda.default_generators[device.index])
-    with _lock:
+    with lock:
         states = [generator.get_state() for generator in generators]
         of_python, of_numpy = random.getstate(), np.random.get_state()
         for generator in generators:
             generator.manual_seed(seed)
         random.seed(seed)
         np.random.seed(seed % 2**32)
-        try:
-            yield
-        finally:
+    try:
+        yield
+    finally:
+        with lock:
             for generator, state in zip(generators, states, strict=True):
                 generator.set_state(state)
             random.setstate(of_python)

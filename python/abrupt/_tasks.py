@@ -45,6 +45,10 @@ class Batch:
         for name, value in {**self.groups, **given, "targets": self.targets}.items():
             if not isinstance(value, torch.Tensor):
                 raise InputError(f"a batch's {name} must be a torch.Tensor, not {type(value).__name__}")
+        if not self.targets.is_floating_point() and self.targets.numel() and self.targets.min() < 0:
+            raise InputError(
+                "a batch's classes cannot be negative; to leave a target out, give it any class and 0 in weights"
+            )
 
     def score(self, outputs: torch.Tensor) -> Row:
         """The row of metrics that a model's outputs on this batch earn."""

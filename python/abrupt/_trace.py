@@ -34,7 +34,7 @@ def with_first_tensor(value: Any, new: Tensor) -> Any:
     return getattr(value, "_make", type(value))(changed) if isinstance(value, tuple) else changed
 
 
-@dataclass
+@dataclass(eq=False)
 class Call:
     """Of a submodule. Times count the calls and the operations before."""
 

@@ -75,6 +75,8 @@ void bind_model(py::module_& module) {
       .def("stored_tensors", &Model::stored_tensors)
       .def("aliases", aliases_of)
       .def("with_tensors", with_tensors)
+      .def("__reduce__",
+           [](const Model&) { throw InputError("a Model cannot be pickled; save its state_dict(), or keep its run"); })
       .def("__deepcopy__",
            [](const Model& model, py::handle /*memo*/) { return model; });  // its tensors come with each call
 }

@@ -190,11 +190,14 @@ std::vector<std::string> store_findings(const std::vector<Job>& jobs, const Subj
                                         const std::filesystem::path& folder) {
   const std::filesystem::path file = folder / analysis::findings_file;
   Json all = exists(file) ? Json::parse(read_file(file, 1 << 26), nullptr, false) : Json();
-  if (!all.is_object()) all = Json::object();  // a damaged file is made anew, as a damaged table is
   std::vector<std::string> sentences;
-  all.erase("drop");
-  if (const std::optional<std::string> drop = analysis::drop_in_words(subject.run))
-    all["drop"] = {{"sentences", {sentences.emplace_back(*drop)}}};
+  if (const std::optional<std::string> drop = analysis::drop_in_words(subject.run)) sentences.push_back(*drop);
+  // What was found about another drop or another final model goes, and so does a damaged file.
+  const Json of_run = {{"sentences", sentences}, {"final_step", subject.run.last_checkpoint()}};
+  const Json stored = all.is_object() ? all.value("drop", Json::object()) : Json::object();
+  if (stored.value("sentences", of_run["sentences"]) != of_run["sentences"])
+    remove(folder / analysis::explanation_file);
+  if (stored != of_run) all = {{"drop", of_run}};
   for (const Job& job : jobs) {
     if (!job.analysis.findings || !exists(job.table.path())) continue;
     Table rows = read_table(job.table.path());

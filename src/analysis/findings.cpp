@@ -40,6 +40,10 @@ std::string watched_group(const Subject& subject) {
   return "";
 }
 
+std::string column_of(const std::string& name, const std::string& group) {
+  return group.empty() ? name : name + "_" + group;
+}
+
 std::string brief_number(double value) {
   return std::abs(value) >= 100 ? std::to_string(std::llround(value)) : detail::concat(std::setprecision(3), value);
 }

@@ -26,6 +26,9 @@ double number_in(const Json& row, const std::string& column);
 /// The group of targets that the run's first watched curve is of, as `masked` for `loss_masked`; else "".
 std::string watched_group(const Subject& subject);
 
+/// `NAME_GROUP`, or `NAME` for no group.
+std::string column_of(const std::string& name, const std::string& group);
+
 /// To three digits.
 std::string brief_number(double value);
 std::string percent(double share);

@@ -4,6 +4,7 @@
 #include <ATen/ops/zeros_like.h>
 
 #include <cmath>
+#include <limits>
 
 #include "abrupt/core/error.hpp"
 #include "abrupt/model/inference.hpp"
@@ -80,8 +81,8 @@ const char* required_point(Action action) {
   return action == Action::uniform || action == Action::clamp ? "attn.hook_pattern" : nullptr;
 }
 
-AttentionEdit attention_edit_of(const Intervention& intervention, const Reach& reach, const Inputs& inputs,
-                                int64_t heads, at::ScalarType type) {
+AttentionEdit attention_edit_of(const Intervention& intervention, const Reach& reach, double least_offset,
+                                const Inputs& inputs, int64_t heads, at::ScalarType type) {
   const c10::Device device = (inputs.tokens.defined() ? inputs.tokens : inputs.features).device();
   const int64_t length = inputs.length();
   const at::Tensor chosen = chosen_entries(intervention, {1, 2}, {1, heads, length, 1}, device);
@@ -93,16 +94,17 @@ AttentionEdit attention_edit_of(const Intervention& intervention, const Reach& r
   const at::Tensor keys = intervention.action == Action::uniform ? visible : related() & visible;
   if (intervention.action == Action::forbid) {  // a query that would be left with no key keeps them all
     const at::Tensor hidden = chosen & keys & (visible & ~keys).any(-1, true);
-    return {.offsets = at::zeros_like(hidden, type).masked_fill_(hidden, std::log1p(-intervention.strength))};
+    return {.offsets = at::zeros_like(hidden, type)
+                           .masked_fill_(hidden, std::max(std::log1p(-intervention.strength), least_offset))};
   }
   const at::Tensor counts = keys.sum(-1, true, type);
   const at::Tensor share = (chosen & (counts > 0)).to(type) * intervention.strength;
   return {.own_share = 1 - share, .given = share * keys / counts.clamp_min(1)};
 }
 
-Hook attention_hook(const Intervention& intervention, const Reach& reach) {
+Hook attention_hook(const Intervention& intervention, const Reach& reach, double least_offset) {
   const auto edit_for = [=](const Inputs& inputs, int64_t heads, at::ScalarType type) {
-    return attention_edit_of(intervention, reach, inputs, heads, type);
+    return attention_edit_of(intervention, reach, least_offset, inputs, heads, type);
   };
   const auto function = [=](const at::Tensor& activation, const HookPoint& point) {
     const AttentionEdit edit = edit_for(point.inputs, activation.size(1), activation.scalar_type());
@@ -134,7 +136,7 @@ Hook replacing_hook(const Intervention& intervention, const Reach& reach, const 
   return {intervention.hook, function};
 }
 
-Hook to_hook(const Intervention& intervention, const Model& model, const Inputs& sample) {
+Hook to_hook(const Intervention& intervention, const Model& model, const Inputs& sample, double least_offset) {
   check_intervention(intervention, model.architecture());
   const Action action = intervention.action;
   const bool needs_replacement = action == Action::graft || action == Action::custom;
@@ -143,7 +145,7 @@ Hook to_hook(const Intervention& intervention, const Model& model, const Inputs&
     throw InputError("the intervention on ", intervention.hook,
                      " needs a task, a donor or a registry; pass it through bound() first");
   }
-  if (required_point(action) != nullptr) return attention_hook(intervention, reach_of(model));
+  if (required_point(action) != nullptr) return attention_hook(intervention, reach_of(model), least_offset);
   return replacing_hook(intervention, reach_of(model),
                         action == Action::mean ? means_over(sample, model, intervention.hook) : Activations());
 }
@@ -166,8 +168,12 @@ void check_intervention(const Intervention& intervention, const Architecture& ar
 }
 
 Hooks to_hooks(const Interventions& interventions, const Model& model, const Inputs& sample) {
+  // Several forbids may hide all keys of a query together. A finite offset then leaves the query those keys.
+  const bool forbids_twice = std::ranges::count(interventions, Action::forbid, &Intervention::action) > 1;
+  const double least_offset = forbids_twice ? -1e3 : -std::numeric_limits<double>::infinity();
   Hooks hooks;
-  for (const Intervention& intervention : interventions) hooks.push_back(to_hook(intervention, model, sample));
+  for (const Intervention& intervention : interventions)
+    hooks.push_back(to_hook(intervention, model, sample, least_offset));
   return hooks;
 }
 

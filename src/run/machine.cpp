@@ -46,9 +46,11 @@ Json describe_machine(const Experiment& resolved_experiment, c10::Device device)
                   {"ranks", rank_count()},
                   {"kernels", tuned ? "tuned" : kernels},
                   {"instruction_set", tuned ? Json(kernels) : Json()}};
+  const Dimensions dimensions = make_task(resolved_experiment)->info().dimensions;
+  if (const std::string code = make_architecture(resolved_experiment, dimensions)->code_version(); !code.empty())
+    machine["model_code"] = code;
   if (kernels == "fused") {
-    const int64_t positions = make_task(resolved_experiment)->info().dimensions.positions;
-    const auto attention = ops::cuda::choose_attention(model.block, model.width, positions, compute);
+    const auto attention = ops::cuda::choose_attention(model.block, model.width, dimensions.positions, compute);
     machine["attention"] = std::array{"kernel", "definition", "libtorch"}.at(static_cast<size_t>(attention));
     if (ops::cuda::has_kernels(device)) machine["instruction_set"] = "cuda";
   }

@@ -151,7 +151,11 @@ Samples plateau_signatures(const Model& model, const Task& task, const Batch& ba
 
 std::vector<Samples> head_scores(const Model& model, const Batch& batch) {
   const bool repeats = !batch.features.defined() && batch.tokens.size(1) >= 4;
-  const Inputs inputs = repeats ? Inputs(repeated_tokens(batch.tokens)) : batch.inputs();
+  Inputs inputs = repeats ? Inputs(repeated_tokens(batch.tokens)) : batch.inputs();
+  if (repeats && !model.permanent_hooks().empty()) {  // their relations need the task's own length, and its labels
+    inputs.tokens = inputs.tokens.repeat({1, 2}).slice(1, 0, batch.tokens.size(1)).contiguous();
+    inputs.labels = batch.inputs().labels;
+  }
   if (inputs.length() < 2) return {};
   const at::Tensor key = at::arange(inputs.length()).view({1, 1, -1}), query = key.mT();
   std::vector<Relation> kinds = {{"previous_token", query - 1 == key}};

@@ -1,5 +1,6 @@
 #include "abrupt/study/explain.hpp"
 
+#include <cstring>
 #include <numeric>
 
 #include "abrupt/analysis/analyze.hpp"
@@ -7,10 +8,14 @@
 #include "abrupt/study/sweep.hpp"
 #include "analysis/built_in.hpp"
 #include "analysis/findings.hpp"
+#include "analysis/steps.hpp"
 #include "config/cadence.hpp"
 #include "core/device.hpp"
 #include "io/json_files.hpp"
+#include "run/history.hpp"
+#include "run/layout.hpp"
 #include "run/origin.hpp"
+#include "study/cell.hpp"
 #include "study/handed_parts.hpp"
 #include "study/rows.hpp"
 #include "study/study_folder.hpp"
@@ -29,6 +34,17 @@ Drop drop_to_explain(const Run& run) {
   require_trained_here(run);
   if (run.origin() != Origin::trained)
     throw InputError(run.folder(), " began from imported weights, so fresh seeds would not repeat its training");
+  const History history = history_of(run);
+  const Json first = to_json(history.front().experiment);
+  for (const auto& [from_step, experiment] : history) {
+    const Json config = to_json(experiment);
+    for (const char* key :
+         {"/task", "/model", "/optimizer", "/train/batch_size", "/train/freeze", "/train/interventions"}) {
+      if (config.at(Json::json_pointer(key)) == first.at(Json::json_pointer(key))) continue;
+      throw InputError(run.folder(), " changed its ", std::strrchr(key, '/') + 1, " at step ", from_step,
+                       ", so fresh seeds would not repeat its training; explain a run that kept one config");
+    }
+  }
   const std::optional<Drop> drop = run.main_drop();
   if (!drop) throw InputError(run.folder(), " has no drop to explain");
   if (run.last_checkpoint() < drop->step)
@@ -66,7 +82,8 @@ std::string cost_in_words(const Run& run, const Drop& drop, const Sweep& sweep, 
   return detail::concat("This trains ", runs, " runs: ", sweep.seeds.size(), " seeds of a control and of each of ",
                         sweep.cases.size() - 1, " parts. Each stops once it has learned, or at step ",
                         sweep.base.at("train").at("steps"), ". If they wait as long as this run did, that takes about ",
-                        std::max<int64_t>(std::llround(minutes), 1), " min.");
+                        std::max<int64_t>(std::llround(minutes), 1),
+                        " min. Each part from the run's weights that helps adds a few short runs.");
 }
 
 /// The findings of the analyses that say what forms in the drop. Empty if it was stopped.
@@ -84,8 +101,20 @@ std::optional<std::vector<std::string>> look_inside(const Run& run, const Monito
     if (!why_not || why_not(subject).empty()) options.names.emplace_back(name);
   }
   if (options.names.empty()) return {{analysis::drop_in_words(run).value_or("")}};
+  const std::set<int64_t> steps =
+      analysis::choose_steps(run, {}, run.last_checkpoint(), [](const std::string&) {}).for_cheap;
+  options.steps.assign(steps.begin(), steps.end());
   const AnalyzeSummary summary = analyze(run, options, monitor);
   return summary.interrupted ? std::nullopt : std::optional(summary.findings);
+}
+
+/// Untrained weights may never let a model learn, and it is enough to see that they are slower than the part. A placebo
+/// that has runs already, from a call with fewer seeds, keeps its length.
+int64_t placebo_steps(const Sweep& wanted, const std::filesystem::path& folder, const std::string& name,
+                      double wait_of_part) {
+  const std::filesystem::path first_run = folder / run_name({name}, wanted.seeds.front());
+  if (run_folder::holds_run(first_run)) return Run(first_run).config().at("train").at("steps");
+  return std::min<int64_t>(std::llround(placebo_patience * wait_of_part) + 1, wanted.base.at("train").at("steps"));
 }
 
 /// Empty if it was stopped.
@@ -111,6 +140,7 @@ Json explain(const Run& run, const std::filesystem::path& folder, const ExplainO
              const Monitor& monitor) {
   if (options.seeds < 2 || options.seeds > most_seeds)
     throw InputError("seeds is ", options.seeds, ", but must be from 2 to ", most_seeds);
+  if (options.jobs.value_or(1) < 1) throw InputError("jobs is ", options.jobs.value_or(1), ", but must be at least 1");
   const Drop drop = drop_to_explain(run);
   study_folder::require_usable(folder);
   const auto announce = [&](const std::string& sentence) {
@@ -123,6 +153,7 @@ Json explain(const Run& run, const std::filesystem::path& folder, const ExplainO
   Sweep wanted = sweep_of_fresh_seeds(run, drop, options);
   for (size_t index = 0; index < parts.size(); ++index)
     wanted.cases[part_case(parts[index], index)] = parts[index].changes;
+  plan_sweep(wanted, folder);  // which refuses a bad part, or a folder with another study
   announce(cost_in_words(run, drop, wanted, options));
 
   announce("Replaying the drop, and finding what forms in it.");
@@ -136,10 +167,9 @@ Json explain(const Run& run, const std::filesystem::path& folder, const ExplainO
   for (size_t index = 0; index < parts.size(); ++index) {
     const Json& judged = result["parts"][index];
     if (judged["helps"] != true || parts[index].placebo.is_null()) continue;
-    // Untrained weights may never let a model learn. It is enough to see that they are slower.
-    Json& placebo = wanted.cases[placebo_case(parts[index], index)] = parts[index].placebo;
-    placebo["train.steps"] =
-        std::min<int64_t>(std::llround(placebo_patience * median_wait(judged)) + 1, wanted.base["train"]["steps"]);
+    const std::string name = placebo_case(parts[index], index);
+    wanted.cases[name] = parts[index].placebo;
+    wanted.cases[name]["train.steps"] = placebo_steps(wanted, folder, name, median_wait(judged));
   }
   if (const size_t placebos = wanted.cases.size() - parts.size() - 1; placebos > 0) {
     announce(detail::concat("Training ", placebos * wanted.seeds.size(),
@@ -154,7 +184,7 @@ Json explain(const Run& run, const std::filesystem::path& folder, const ExplainO
   Json stored = result;
   stored["findings"] = verdict_in_words(result);
   write_json(run.folder() / "analysis" / analysis::explanation_file, stored);
-  std::ranges::copy(verdict_in_words(result), std::back_inserter(*findings));
+  for (const Json& sentence : stored["findings"]) findings->push_back(sentence);
   result.update({{"level", wanted.level.value_or(0)}, {"metric", drop.metric}, {"findings", *findings}});
   write_json(folder / analysis::explanation_file, result);
   return result;

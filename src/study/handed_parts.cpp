@@ -6,7 +6,6 @@
 #include "analysis/built_in.hpp"
 #include "analysis/findings.hpp"
 #include "analysis/mechanisms/heads.hpp"
-#include "analysis/models.hpp"
 #include "core/device.hpp"
 #include "model/hook_points.hpp"
 #include "model/slices.hpp"
@@ -71,7 +70,7 @@ class PartFinder {
                                       {"step", step},
                                       {"heads", heads}}});
         };
-        if (!has_same_first_model()) continue;
+        if (!has_first_weights()) continue;
         part.changes = graft(step_);
         part.placebo = graft(0);
       } else {
@@ -90,7 +89,7 @@ class PartFinder {
 
   /// Weights help only in their own basis, so values and MLPs come with the token embeddings.
   void add_weights(std::vector<HandedPart>& parts) const {
-    if (!config_.at("train").value("start_from", Json()).is_null() || !has_same_first_model()) return;
+    if (!config_.at("train").value("start_from", Json()).is_null() || !has_first_weights()) return;
     const auto is_token = [](const Parameter& parameter) { return parameter.component == Component::token_embedding; };
     std::map<int64_t, double> of_heads;
     for (const Json& head : heads_) of_heads[head.at("layer")] += damage(head);
@@ -121,15 +120,10 @@ class PartFinder {
  private:
   using ParameterTest = std::function<bool(const Parameter&)>;
 
-  double damage(const Json& row) const {
-    return analysis::number_in(row, group_.empty() ? "damage" : "damage_" + group_);
-  }
+  double damage(const Json& row) const { return analysis::number_in(row, analysis::column_of("damage", group_)); }
 
-  /// False if the run has grown, or has lost the checkpoint that the placebos come from.
-  bool has_same_first_model() const {
-    return subject_.run.checkpoints().front() == 0 &&
-           analysis::have_same_shape(subject_.run.model_at(0, model_.compute()), model_);
-  }
+  /// The placebos come from that checkpoint.
+  bool has_first_weights() const { return subject_.run.checkpoints().front() == 0; }
 
   /// The loss with each layer's MLP replaced by its mean.
   std::map<int64_t, double> mlp_damages() const {
@@ -141,8 +135,8 @@ class PartFinder {
     for (auto& [layer, loss] : losses) {
       const std::string point = block_prefix(layer) + "hook_mlp_out";
       if (std::ranges::count(points, point) > 0)
-        loss = analysis::number_in(evaluate(model_, subject_.data(), {mean(point)}),
-                                   group_.empty() ? "loss" : "loss_" + group_);
+        loss =
+            analysis::number_in(evaluate(model_, subject_.data(), {mean(point)}), analysis::column_of("loss", group_));
     }
     return losses;
   }

@@ -130,7 +130,10 @@ TrialStatus status_of(const fs::path& study, const std::string& run) {
     status = TrialStatus::damaged;
   }
   if (status == TrialStatus::interrupted && exists(censor_note(study, run))) return TrialStatus::censored;
-  if (status == TrialStatus::interrupted && exists(learned_note(study, run))) return TrialStatus::learned;
+  if (const fs::path note = learned_note(study, run); status == TrialStatus::interrupted && exists(note)) {
+    const std::optional<double> level = read_level(study);  // under another level the run goes on
+    if (level && read_json(note).value("level", Json()) == *level) return TrialStatus::learned;
+  }
   return !is_settled(status) && exists(crash_note(study, run)) ? TrialStatus::crashed : status;
 }
 

@@ -102,7 +102,7 @@ std::vector<std::string> verdict_in_words(const Json& result) {
     ++helpful;
     sentences.push_back(detail::concat("Given ", part.at("name").get<std::string>(), ", the median run learns at step ",
                                        analysis::brief_number(part.at("learned_step")),
-                                       " (corrected p = ", std::setprecision(1), part.at("p").get<double>(), ")."));
+                                       " (corrected p = ", std::setprecision(2), part.at("p").get<double>(), ")."));
   }
   const size_t others = result.at("parts").size() - helpful;
   if (helpful == 0) {

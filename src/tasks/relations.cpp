@@ -65,8 +65,11 @@ std::function<at::Tensor(const Inputs&)> related_keys(const std::string& name,
   constexpr int64_t tried_examples = 16;
   const Batch example = fixed_sample(*task, 0, "held_out", tried_examples);
   const Batch unlabelled = batch_around({example.tokens, example.features, example.attention_mask}, example);
-  const bool needs_labels = !relation_named(name, *task, example).equal(relation_named(name, *task, unlabelled));
+  const at::Tensor of_example = relation_named(name, *task, example);
+  const bool needs_labels = !of_example.equal(relation_named(name, *task, unlabelled));
+  const bool is_by_position = of_example.size(0) < example.targets.size(0) && !needs_labels;
   return [=](const Inputs& inputs) {
+    if (is_by_position && inputs.length() == of_example.size(2)) return of_example;
     if (needs_labels && inputs.labels.empty())
       throw InputError("the relation ", name,
                        " depends on a batch's targets or groups, so give the model the whole batch");

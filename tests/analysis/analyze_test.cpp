@@ -55,7 +55,8 @@ TEST_F(Analyze, RunsWhatFitsAProgramsOwnTaskOnAnySplit) {
   const auto run = trained({"task.type=test.parity"});
   const auto summary = analyze(run, {.split = "train"});
   EXPECT_EQ(listing(keys_of(summary.tables)),
-            "ablation, attention, embeddings, geometry, logit_lens, patching, signatures, test.bias, transplant");
+            "ablation, attention, circuit, composition, direct_attribution, embeddings, geometry, logit_lens, "
+            "patching, signatures, test.bias, transplant");
   EXPECT_EQ(summary.left_out.size() + summary.tables.size(), analysis::known(run.registry()).size());
   analyze(run, {.names = {"ablation"}});
 
@@ -150,7 +151,7 @@ TEST_F(Analyze, LeavesTheCheckpointsAlone) {
     return found;
   };
   const auto before = dates();
-  EXPECT_EQ(analyze(run, {.steps = {2}}).tables.size(), 13 + 1);
+  EXPECT_EQ(analyze(run, {.steps = {2}}).tables.size(), 16 + 1);
   EXPECT_TRUE(dates() == before);
 }
 

@@ -220,4 +220,4 @@ assert not {{"matplotlib", "plotly"}} & set(sys.modules)
 figure.save({str(tmp_path / "figure.png")!r})
 assert not {{"matplotlib.pyplot", "plotly"}} & set(sys.modules)
 """
-    subprocess.run([sys.executable, "-c", script], check=True)
+    assert subprocess.run([sys.executable, "-c", script], check=False).returncode == 0

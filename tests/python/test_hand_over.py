@@ -215,3 +215,23 @@ def test_attention_only_blocks_train_grow_and_are_analysed(model, train):
     ]
     with pytest.raises(abrupt.InputError, match="mlp_width is 0"):
         abrupt.export_hugging_face(tuned, tuned.folder.with_name("export"))
+
+
+def test_two_forbids_that_hide_all_keys_leave_them(train):
+    run = train(*({"hook": SCORES, "action": "forbid", "relation": name} for name in ("itself", "previous")))
+    own, pattern = cache_of(run, 2, bare=True)[PATTERN], cache_of(run, 2)[PATTERN]
+    torch.testing.assert_close(pattern[:, :, 1], own[:, :, 1], atol=1e-4, rtol=0)
+    assert not pattern[:, :, 3, 2:].any()
+
+
+@pytest.mark.parametrize("relation", ["same_row", "observed"])
+def test_a_run_under_a_relation_is_analysed_on_matrices_of_odd_size(relation, train):
+    task, model = (
+        {"type": "matrix_completion", "rows": 3, "columns": 3, "rank": 1},
+        {"type": "bert", "width": 16, "layers": 2, "heads": 2},
+    )
+    run = train({"hook": PATTERN, "action": "clamp", "relation": relation, "heads": [0]}, task=task, model=model)
+    tables = abrupt.analyze(
+        run, ["attention", "ablation", "signatures", "circuit", "copying", "floors"], steps=[6], progress=False
+    )
+    assert tables["attention"][0][relation] == pytest.approx(1)

@@ -24,8 +24,6 @@ double exact_operations(const EdgeGraph& graph, const Model& model, const Batch&
   return static_cast<double>(graph.edges.size()) * forward_operations(model, batch) / 2;
 }
 
-std::string effect_column(const std::string& group) { return group.empty() ? "effect" : "effect_" + group; }
-
 /// All edges, in the order in which a circuit grows: next comes the strongest edge into the readout, or into a head or
 /// an MLP that is in the circuit already.
 std::vector<Edge> growth_order(const EdgeGraph& graph, const Table& rows, const std::string& column) {
@@ -44,20 +42,17 @@ std::vector<Edge> growth_order(const EdgeGraph& graph, const Table& rows, const 
   return order;
 }
 
-/// The shortest beginning of the order that is faithful enough, among sizes that grow by a quarter. Empty if the
-/// model's loss does not depend on its input.
+/// The shortest beginning of the order that is faithful enough, among sizes that grow by a quarter, or that double
+/// where a pass is slow. Empty if the model's loss does not depend on its input.
 std::vector<Edge> smallest_faithful(const EdgeGraph& graph, const Model& model, const PatchingData& data,
-                                    const std::vector<Edge>& order) {
-  std::vector<int64_t> sizes;
-  for (int64_t size = 1; size < std::ssize(order); size += (size + 3) / 4) sizes.push_back(size);
-  bool has_gap = true;
-  const auto enough = std::ranges::partition_point(sizes, [&](int64_t size) {
-    const std::vector<double> shares = faithfulness(graph, model, data, {{order.begin(), order.begin() + size}});
-    has_gap = !shares.empty();
-    return has_gap && shares.front() < least_faithfulness;
-  });
-  if (!has_gap) return {};
-  return {order.begin(), enough == sizes.end() ? order.end() : order.begin() + *enough};
+                                    const std::vector<Edge>& order, bool is_slow) {
+  for (int64_t size = is_slow ? 8 : 1; size < std::ssize(order); size += is_slow ? size : (size + 3) / 4) {
+    std::vector<Edge> circuit(order.begin(), order.begin() + size);
+    const std::vector<double> shares = faithfulness(graph, model, data, {circuit});
+    if (shares.empty()) return {};
+    if (shares.front() >= least_faithfulness) return circuit;
+  }
+  return order;
 }
 
 /// The circuit, and after it random ones of its size.
@@ -89,7 +84,8 @@ Measure prepare_circuit(const Subject& subject) {
   const PatchingData choosing = data_from(0), testing = data_from(first_tested);
   const Table final_rows = edge_table(graph, final_model, choosing, method, group);
   const std::vector<Edge> circuit =
-      smallest_faithful(graph, final_model, choosing, growth_order(graph, final_rows, effect_column(group)));
+      smallest_faithful(graph, final_model, choosing, growth_order(graph, final_rows, column_of("effect", group)),
+                        method != EdgeMethod::exact);
 
   return [=, final_step = subject.run.last_checkpoint()](const ModelAtStep& checkpoint) {
     if (!why_no_edges(checkpoint).empty()) return Table();  // under an intervention that has ended since
@@ -133,7 +129,7 @@ Table edge_table(const EdgeGraph& graph, const Model& model, const PatchingData&
              {"reader", graph.readers[reader]},
              {"method", std::array{"exact", "attribution", "integrated"}.at(static_cast<size_t>(method))}});
     for (int64_t weighting = 0; weighting < effects.size(0); ++weighting) {
-      const std::string column = effect_column(weighting == 0 ? "" : group);
+      const std::string column = column_of("effect", weighting == 0 ? "" : group);
       row[column] = mean_of[weighting][reader][writer];
       row[column + "_se"] = effects.size(1) > 1 ? Json(error_of[weighting][reader][writer]) : Json();
     }

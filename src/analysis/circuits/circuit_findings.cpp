@@ -31,7 +31,7 @@ std::string in_words(const std::string& node, const Json& kinds) {
 }  // namespace
 
 Json circuit_findings(const Subject& subject, const Table& rows) {
-  const std::string group = watched_group(subject), column = group.empty() ? "effect" : "effect_" + group;
+  const std::string group = watched_group(subject), column = column_of("effect", group);
   const int64_t last = sides_of_drop(subject, rows).after;
   const Table last_rows = rows_at(rows, last);
   std::map<std::pair<std::string, std::string>, std::map<int64_t, double>> effects;
@@ -73,14 +73,15 @@ Json circuit_findings(const Subject& subject, const Table& rows) {
   };
   if (const auto edge = std::ranges::find_if(edges, joins_heads);
       edge != edges.end() && !last_rows.front().at("faithfulness").is_null()) {
-    sentences.push_back(detail::concat(
-        "The circuit's strongest edge between two heads runs from ", in_words(edge->at("writer"), kinds), " to ",
-        in_words(edge->at("reader"), kinds), ". Patching it ",
-        last_rows.front().at("method") == "exact" ? "raises" : "is estimated to raise", " the ", loss_in_words(group),
-        " by ", brief_number(edge->at("effect")),
-        last_rows.size() < rows.size()
-            ? detail::concat(", and it has half of that effect from step ", edge->at("appears_at"), " on.")
-            : "."));
+    std::string sentence = "The circuit's strongest edge between two heads runs from " +
+                           in_words(edge->at("writer"), kinds) + " to " + in_words(edge->at("reader"), kinds) + ". ";
+    sentence += last_rows.front().at("method") == "exact" ? "Patching it raises the " + loss_in_words(group) + " by "
+                                                          : "The gradient's estimate of its effect is ";
+    sentence += brief_number(edge->at("effect"));
+    if (last_rows.size() < rows.size())
+      sentence += detail::concat(", and among the analysed steps it keeps half of that effect from step ",
+                                 edge->at("appears_at"), " on");
+    sentences.push_back(sentence + ".");
   }
   return {{"sentences", sentences}, {"column", column}, {"edges", edges}, {"kinds", kinds}};
 }

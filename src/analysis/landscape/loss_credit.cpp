@@ -106,11 +106,12 @@ Analysis loss_credit_analysis() {
   };
   return {.prepare = prepare,
           .why_not_applicable = why_not_applicable,
-          .figures = {{.title = "Whose updates lowered the loss",
+          .figures = {{.kind = Figure::Kind::heat_map,
+                       .title = "Whose updates lowered the loss",
                        .caption = "Each part's share in the change of the loss since the checkpoint before, for one "
-                                  "step. The lowest lines did the learning.",
-                       .y = {"credit_per_step"},
-                       .series = "name"}},
+                                  "step. The parts furthest below 0 did the learning.",
+                       .y = {"name"},
+                       .color = "credit_per_step"}},
           .on_request = true,
           .uses_all_checkpoints = true};
 }

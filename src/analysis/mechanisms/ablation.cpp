@@ -38,7 +38,7 @@ Table heads_without_kinds(int64_t layers, int64_t heads) {
 }
 
 Json ablation_findings(const Subject& subject, const Table& rows) {
-  const std::string group = watched_group(subject), column = group.empty() ? "damage" : "damage_" + group;
+  const std::string group = watched_group(subject), column = column_of("damage", group);
   const auto most_needed = [&](int64_t step) {
     return std::ranges::max(rows_at(rows, step), {}, [&](const Json& row) {
       return row.at("scope") == "head" ? number_in(row, column) : -1e300;

@@ -34,7 +34,7 @@ Table logit_lens(const Model& model, const Batch& batch) {
 
 std::vector<Figure> logit_lens_figures() {
   return {{.title = "Loss of each layer's state",
-           .caption = "Each hidden state, read out as if it were the last. Layer 0 is the embedding.",
+           .caption = "Each hidden state, read out as if it were the last.",
            .y = {"loss"},
            .series = "layer",
            .log_y = true}};

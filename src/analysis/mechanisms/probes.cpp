@@ -165,13 +165,15 @@ Json probes_findings(const Subject& subject, const Table& rows) {
   const Sides sides = sides_of_drop(subject, rows);
   Json sentences = Json::array();
   const Table before = sides.before ? rows_at(rows, *sides.before) : Table(), after = rows_at(rows, sides.after);
+  const std::string group = watched_group(subject), column = column_of("r2", group);
   double largest_gain = least_gain;
   for (size_t index = 0; index < std::min(before.size(), after.size()); ++index) {
-    const double from = number_in(before[index], "r2"), to = number_in(after[index], "r2");
+    const double from = number_in(before[index], column), to = number_in(after[index], column);
     if (after[index].at("control").get<bool>() || to - from < largest_gain) continue;
     largest_gain = to - from;
     sentences = {detail::concat("The linear probe that gains most reads ", after[index].at("target"), " from ",
-                                after[index].at("hook").get<std::string>(), ": its R² goes from ", brief_number(from),
+                                after[index].at("hook").get<std::string>(), ": its R²",
+                                group.empty() ? "" : " on the " + group + " targets", " goes from ", brief_number(from),
                                 " at step ", *sides.before, " to ", brief_number(to), " at step ", sides.after, ".")};
   }
   return {{"sentences", sentences}};
@@ -181,7 +183,7 @@ std::vector<Figure> probes_figures() {
   return {
       {.title = "Probes by layer",
        .caption = "R² on held-out examples: a target can be read linearly from a layer as far as its line lies above "
-                  "its dotted, shuffled control. A transformer's layer 0 is its embedding.",
+                  "its dotted, shuffled control.",
        .x = "layer",
        .y = {"r2"},
        .series = "target",

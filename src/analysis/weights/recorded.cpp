@@ -90,10 +90,13 @@ Model recorded_model(const Run& run, int64_t step) {
   return model;
 }
 
-Model load_recorded(const Run& /*run*/, const SafetensorsFile& file, const Experiment& experiment,
-                    const Compute& compute) {
+Model load_recorded(const Run& run, const SafetensorsFile& file, const Experiment& experiment, const Compute& compute) {
   const Model model = make_model(experiment, compute);
-  for (const auto& [name, value] : model.stored_tensors()) {
+  const Weights tensors = model.stored_tensors();
+  for (const auto& name : read_json(run.folder() / run_folder::parameter_names).get<std::vector<std::string>>()) {
+    if (!tensors.contains(name)) throw InputError(file.path(), " holds ", name, ", which the module lacks");
+  }
+  for (const auto& [name, value] : tensors) {
     const at::Tensor stored = file.read(name);
     if (stored.dim() > 0 ? stored.sizes() != value.sizes() : value.numel() != 1)
       throw InputError(file.path(), " holds ", name, " as ", stored.sizes(), ", but the module has ", value.sizes());

@@ -71,7 +71,7 @@ Json Comparison::row(const char* method, const at::Tensor& answers) const {
 }
 
 void Comparison::add_rows(Table& table, const Model& model) const {
-  table.push_back(row("model", predict(model, batch_.tokens)));
+  table.push_back(row("model", predict(model, batch_.inputs())));
   table.insert(table.end(), rows_.begin(), rows_.end());
 }
 
@@ -80,7 +80,7 @@ void Comparison::add_rows_by_hidden(Table& table, const Model& model) const {
   const auto mean_errors = [&](const at::Tensor& answers) {
     return ((answers.cpu().view_as(hidden) - batch_.targets).square() * hidden).sum(1) / counts;
   };
-  const at::Tensor of_model = mean_errors(predict(model, batch_.tokens)), of_solver = mean_errors(exact_);
+  const at::Tensor of_model = mean_errors(predict(model, batch_.inputs())), of_solver = mean_errors(exact_);
   for (int64_t count = 1; count <= hidden.size(1); ++count) {
     const at::Tensor chosen = counts == count;
     if (!chosen.any().item<bool>()) continue;
@@ -100,7 +100,7 @@ Json Comparison::example(const Model& model) const {
           {"mask_probability", task_.mask_probability},
           {"truth", matrix(chosen.targets)},
           {"input", matrix(with_gaps(chosen))},
-          {"model", matrix(predict(model, chosen.tokens))},
+          {"model", matrix(predict(model, chosen.inputs()))},
           {"solver", matrix(exact_[index])}};
 }
 

@@ -19,7 +19,7 @@ Table copying(const Model& model, const Batch& batch) {
     for (const auto fill : {std::optional<double>(), std::optional(0.44), std::optional(-0.24)}) {
       const auto shown = MatrixCompletion::encode(values.masked_fill(hidden, fill.value_or(0)),
                                                   fill ? at::zeros_like(hidden) : hidden);
-      const auto output = predict(model, shown.tokens).squeeze(2).cpu();
+      const auto output = predict(model, shown.inputs()).squeeze(2).cpu();
       Json row = {{"input", input}, {"fill", fill ? detail::concat(*fill) : "mask"}};
       add_by_group(row, "copy_error", (output - shown.targets).square(), batch);
       add_by_group(row, "output", output, batch);

@@ -54,7 +54,7 @@ Measure prepare_floors(const MatrixCompletionOptions& task, Sample sample) {
   const Json solver = row_of("nuclear_norm", (comparison.exact() - batch.targets).square(), batch);
   const Json least = row_of("posterior_mean", least_errors(task, sample, batch), batch);
   return [=](const Model& model) -> Table {
-    const at::Tensor answers = predict(model, batch.tokens).cpu().view_as(batch.targets);
+    const at::Tensor answers = predict(model, batch.inputs()).cpu().view_as(batch.targets);
     return {row_of("model", (answers - batch.targets).square(), batch), solver, least};
   };
 }

@@ -60,7 +60,7 @@ double TransformerArchitecture::activation_bytes(int64_t sequences, int64_t posi
     per_block += 2 * static_cast<double>(model.width) * static_cast<double>(2 * model.width + hidden);
   }
   const auto layers = static_cast<double>(model.layers);
-  if (!compute.recompute) return per_block * layers;
+  if (!compute.recompute || model.dropout > 0) return per_block * layers;  // a block with dropout is not recomputed
   return per_block + 4 * layers * static_cast<double>(model.width * positions) * static_cast<double>(sequences);
 }
 

@@ -112,6 +112,7 @@ std::vector<PlannedParameter> plan_parameters(const ModelOptions& given, const D
 
 std::optional<std::string> selector_fault(const std::string& selector, const std::vector<PlannedParameter>& plan) {
   std::vector<std::string> names = component_names();
+  std::erase(names, selector);  // a component that this model lacks
   for (const auto& [parameter, shape] : plan) {
     if (parameter.matches(selector)) return std::nullopt;
     names.push_back(parameter.name);
