@@ -12,7 +12,7 @@ from typing import Any
 import abrupt
 import torch
 from torch import Tensor, nn
-from train_step import print_table, table_row, take_turns
+from train_step import Measure, print_table, table_row, take_turns
 
 DEMO = {"extends": "configs/quick.json", "device": "cpu"}
 BIAS = {
@@ -60,11 +60,12 @@ def main() -> None:
     parser.add_argument("--steps", type=int, default=20, help="the steps of one turn")
     options = parser.parse_args()
     module = {"model": {"type": "benchmark.encoder"}, "optimizer": {"type": "adam"}}
-    for sides in (
+    pairs: list[dict[str, Measure]] = [
         {"a plain PyTorch loop": plain_loop, "the registered module": partial(ours, module)},
         {"the built-in transformer": partial(ours, {}), "under a bias": partial(ours, {"train.interventions": [BIAS]})},
-    ):
-        timings = take_turns(dict(sides), options.rounds, options.steps)
+    ]
+    for sides in pairs:
+        timings = take_turns(sides, options.rounds, options.steps)
         first = next(iter(timings.values()))
         print_table(
             ["a step of", "ms", "against the first"],

@@ -67,7 +67,7 @@ def _attend_multi_head(see: See, given: dict[str, Any]) -> tuple[Tensor, Tensor 
     weights = separate if given["use_separate_proj_weight"] else given["in_proj_weight"].chunk(3)
     biases = [None] * 3 if given["in_proj_bias"] is None else given["in_proj_bias"].chunk(3)
     query, key, value = (
-        F.linear(given[name], weight, bias).unflatten(-1, (heads, -1)).permute(1, 2, 0, 3)
+        F.linear(given[name], weight, bias).view(length, batch, heads, -1).permute(1, 2, 0, 3)
         for name, weight, bias in zip(("query", "key", "value"), weights, biases, strict=True)
     )
     mask = query.new_zeros(length, length)

@@ -2,7 +2,7 @@
 
 import functools
 import inspect
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import torch
@@ -21,7 +21,7 @@ def call_module(module: nn.Module, tokens: Tensor | None, features: Tensor | Non
     if first is None:
         raise InputError("a batch needs tokens or features")
     named = {"features": None if tokens is None else features, "attention_mask": mask}
-    if mask is None and _arguments_of(type(module)).get("attention_mask") is inspect.Parameter.empty:
+    if mask is None and _arguments_of(type(module).forward).get("attention_mask") is inspect.Parameter.empty:
         named["attention_mask"] = first.new_ones(first.shape[:2], dtype=torch.bool)
     if _answers_all_given_targets.get(type(module)):
         named["targets"] = first.new_zeros(first.shape[:2], dtype=torch.int64)
@@ -31,7 +31,7 @@ def call_module(module: nn.Module, tokens: Tensor | None, features: Tensor | Non
         outputs = outputs.unsqueeze(1 if first.size(1) == 1 else 2)
     if outputs is not None and outputs.dim() == 3 and outputs.shape[:2] == first.shape[:2]:
         return outputs
-    if "targets" in _arguments_of(type(module)) and "targets" not in named:
+    if "targets" in _arguments_of(type(module).forward) and "targets" not in named:
         _answers_all_given_targets[type(module)] = True
         return call_module(module, tokens, features, mask)
     given = type(result).__name__ if outputs is None else list(outputs.shape)
@@ -42,9 +42,9 @@ def call_module(module: nn.Module, tokens: Tensor | None, features: Tensor | Non
 
 
 @functools.cache
-def _arguments_of(module_class: type[nn.Module]) -> dict[str, object]:
-    """Those of `forward`, each with its default."""
-    return {name: one.default for name, one in inspect.signature(module_class.forward).parameters.items()}
+def _arguments_of(function: Callable[..., object]) -> dict[str, object]:
+    """Each with its default."""
+    return {name: one.default for name, one in inspect.signature(function).parameters.items()}
 
 
 class Instance:

@@ -51,7 +51,7 @@ class ModuleSource:
             raise InputError(f"a model must be a torch.nn.Module, not {type(one).__name__}")
         # A function may hand out a module that exists already, or a part of one, which is not ours to change.
         is_shared = not set(one.parameters()).isdisjoint(other.parameters())
-        self._build = (lambda: copy.deepcopy(build())) if is_shared else build
+        self._build: Callable[[], nn.Module] = (lambda: copy.deepcopy(build())) if is_shared else build
         self._first_values: tuple[int, dict[str, Tensor]] = (0, {})
         instance = self._new_instance(0) if is_shared else Instance(one.to("cpu").float())
         self._idle = [instance]  # a hook may call a model of the same source, so there can be several
@@ -203,12 +203,11 @@ class ModuleSource:
             return torch.cat(seen)
 
         patterns = [point for point in self._attention_points if point.endswith("hook_pattern")]
+        if not patterns:
+            return []
         with torch.no_grad():
-            if not patterns or torch.allclose(
-                *map(first_example, _differing_inputs(task, size, (slice(-1, None),))), atol=1e-6
-            ):
-                return []
-        return list(self._attention_points)
+            one, other = map(first_example, _differing_inputs(task, size, (slice(-1, None),)))
+        return [] if torch.allclose(one, other, atol=1e-6) else list(self._attention_points)
 
     def _is_causal(self, tensors: dict[str, Tensor], task: TaskInfo, size: tuple[int, int]) -> bool:
         """Whether the outputs in the first half stay as they are when the second half of the input changes."""
