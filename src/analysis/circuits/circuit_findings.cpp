@@ -4,6 +4,7 @@
 #include "analysis/circuits/circuit.hpp"
 #include "analysis/findings.hpp"
 #include "analysis/mechanisms/heads.hpp"
+#include "core/names.hpp"
 
 namespace abrupt::analysis {
 namespace {
@@ -26,6 +27,18 @@ std::string in_words(const std::string& node, const Json& kinds) {
   const std::map<std::string, std::string> inputs = {
       {"", ""}, {"q", "the query of "}, {"k", "the key of "}, {"v", "the value of "}};
   return inputs.at(parts.str(3)) + head_in_words(layer, head, kinds.value(head_writer(layer, head), "other"));
+}
+
+/// The first few heads and MLPs that write the `edges`, in words.
+std::vector<std::string> strongest_writers(const Table& edges, const Json& kinds) {
+  constexpr size_t most_named = 6;
+  std::vector<std::string> names;
+  for (const Json& edge : edges) {
+    const std::string name = in_words(edge.at("writer"), kinds);
+    if (edge.at("writer") != "embed" && names.size() < most_named && std::ranges::count(names, name) == 0)
+      names.push_back(name);
+  }
+  return names;
 }
 
 }  // namespace
@@ -65,6 +78,8 @@ Json circuit_findings(const Subject& subject, const Table& rows) {
                        " of the model's advantage over a counterfactual input; random circuits of that size recover ",
                        percent(row.at("random_faithfulness")), "."));
   }
+  if (const std::vector<std::string> parts = strongest_writers(edges, kinds); !parts.empty())
+    sentences.push_back("The circuit's main parts, the strongest first: " + listing(parts) + ".");
   const auto joins_heads = [](const Json& edge) {
     const auto is_head = [&](const char* end) {
       return edge.at(end).get<std::string>().find(".attn.") != std::string::npos;
