@@ -18,7 +18,7 @@ SOFTMAXES = (F.softmax, torch.softmax, Tensor.softmax)
 
 
 def _additive(mask: Tensor, visible: bool, like: Tensor) -> Tensor:
-    """A mask as what is added to the scores. A boolean one has the value `visible` where attention may look."""
+    """The mask as offsets to add to the scores. A boolean mask has the value `visible` where attention may look."""
     if mask.is_floating_point():
         return mask
     return torch.zeros_like(mask, dtype=like.dtype).masked_fill(mask != visible, -math.inf)
@@ -86,8 +86,8 @@ def _attend_multi_head(see: See, given: dict[str, Any]) -> tuple[Tensor, Tensor 
 
 
 class AttentionMode(TorchFunctionMode):
-    """Counts the computations of self-attention in a forward pass, and computes by its definition each one for which
-    `see_for(its number)` gives a function.
+    """Counts the self-attention computations in a forward pass. Where `see_for(index)` returns a hook, the computation
+    is replaced by an unfused version that passes its activations through the hook.
     """
 
     def __init__(self, batch: int, length: int, see_for: Callable[[int], See | None]) -> None:
@@ -106,7 +106,7 @@ class AttentionMode(TorchFunctionMode):
         return func(*args, **kwargs) if see is None else definition(see)
 
     def _definition(self, func: Any, args: Any, kwargs: Any) -> Callable[[See], Any] | None:
-        """If the call is attention among the input's positions, how to compute it in view of the hooks."""
+        """If the call is self-attention, a function that computes it unfused with a given hook; otherwise None."""
 
         def by_head(see: See) -> See:  # batch and head may be one axis
             return lambda point, tensor: see(point, tensor.reshape(self.batch, -1, *tensor.shape[-2:])).reshape_as(

@@ -31,7 +31,7 @@ def _codes_in(code: CodeType) -> Iterator[CodeType]:
 
 
 def _written_names(steps: list[dis.Instruction]) -> set[str]:
-    """The outer names that the code assigns, counts in or collects in, and so does not compute from."""
+    """The global and closure names that the code assigns or mutates. The digest treats them as outputs."""
     names = {step.argval for step in steps if step.opname in ("STORE_GLOBAL", "STORE_DEREF")}
     for load, first, second in zip(steps, steps[1:], steps[2:], strict=False):
         collects = first.opname in ("LOAD_ATTR", "LOAD_METHOD") and first.argval in COLLECTING_METHODS
@@ -46,7 +46,7 @@ class _Describer:
         self.seen: dict[int, object] = {}
 
     def parts(self, value: object, is_asked: bool = False) -> Iterator[object]:
-        """A library's function counts only if it `is_asked` for by itself."""
+        """The values to hash. A library function's code counts only if passed to `digest` directly (`is_asked`)."""
         if isinstance(value, bool | int | float | str | bytes | slice | range | np.generic | os.PathLike | None):
             yield value
         elif id(value) not in self.seen:
@@ -104,6 +104,6 @@ class _Describer:
 
 
 def digest(*values: object) -> str:
-    """Of functions or classes, and of the user's own functions, objects and constants that they name."""
+    """A hash of functions or classes, and of the user's own functions, objects and constants that they name."""
     describer = _Describer()
     return hashlib.sha256(repr([list(describer.parts(value, True)) for value in values]).encode()).hexdigest()[:16]

@@ -1,4 +1,4 @@
-"""A module and data that exist already, as those of a training loop of the user's own do."""
+"""Adapts an existing module and its data, such as a user's own training loop has, to the core."""
 
 import copy
 import dataclasses
@@ -18,7 +18,7 @@ from abrupt._module_instance import call_module
 from abrupt._modules import ModuleSource
 from abrupt._tasks import Batch, Task, TaskInfo, TaskSource
 
-MOST_EVALUATED = 1024
+MOST_EVALUATED = 1024  # examples
 
 
 def _rows(batch: Batch, indices: torch.Tensor) -> Batch:
@@ -28,7 +28,7 @@ def _rows(batch: Batch, indices: torch.Tensor) -> Batch:
 
 
 def info_for(module: nn.Module, batch: Batch) -> TaskInfo:
-    """What the batch and the module's answer to it show of their task."""
+    """The task's dimensions, inferred from the batch and from the module's outputs on it."""
     first = _rows(batch, torch.arange(min(len(batch.targets), 2)))
     with torch.no_grad():
         outputs = call_module(
@@ -56,7 +56,7 @@ class _FixedData(Task):
 
 
 def _copy_of(module: nn.Module) -> nn.Module:
-    """A module that is frozen as a whole is still made of parameters."""
+    """A deep copy. A wholly frozen module is unfrozen, since only tensors that require gradients are parameters."""
     is_frozen = not any(parameter.requires_grad for parameter in module.parameters())
     return copy.deepcopy(module).requires_grad_() if is_frozen else copy.deepcopy(module)
 

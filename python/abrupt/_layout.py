@@ -38,7 +38,7 @@ class Site:
 @dataclass
 class AttentionLayer:
     attentions: list[int]
-    """Its computations in the trace: one, or one for each head."""
+    """Indices into `Trace.attentions`: one for the layer, or one for each head."""
     heads: int
     projection: Call | None
 
@@ -70,7 +70,7 @@ def _is_inside(name: str, parent: str) -> bool:
 
 
 class Layout:
-    """Worked out from a trace on `tokens`, or on features, of [batch, length], where the two sizes differ."""
+    """Inferred from a trace on an input of `size` (batch, length). The two must differ, to tell the axes apart."""
 
     def __init__(
         self, module: nn.Module, trace: Trace, declared: Declared, size: tuple[int, int], tokens: Tensor | None
@@ -83,7 +83,7 @@ class Layout:
 
         self.sites: dict[str, Site] = {}
         self.attention_points: dict[str, int] = {}
-        """The points that lie inside a computation of attention, with its number."""
+        """For each hook point inside an attention computation, the computation's index in `Trace.attentions`."""
         self._times: dict[str, int] = {}
         for call in trace.calls:
             if call.output is not None and call.output.is_floating_point() and call.name not in self.sites:
@@ -96,7 +96,7 @@ class Layout:
         self.final_norm = next(norms, None)
 
     def description(self) -> Row:
-        """As the core takes it."""
+        """The layout as the dict that the C++ core reads."""
         mixed = [f"blocks.{layer}.attn.hook_z" for layer in range(len(self.attention_layers))]
         heads = {layer.heads for layer in self.attention_layers}
         width = _width(self.blocks[0].calls[0]) if self.blocks else 0
@@ -140,8 +140,8 @@ class Layout:
         return chosen
 
     def _find_blocks(self) -> list[Call]:
-        """Submodules with matrices that each add to the state that they get, whose names differ only in their numbers,
-        and that hold all attention. Numbered ones come first, and then the largest.
+        """A group of residual submodules with weight matrices, whose names differ only in their numbers and which
+        together contain all attention. Prefers a group with numbered names, and then the one with most parameters.
         """
         groups: dict[str, list[Call]] = defaultdict(list)
         for call in self.single_calls:
@@ -167,7 +167,7 @@ class Layout:
         return groups[max(filter(holds_all_attention, groups), key=rank, default="")]
 
     def _joined(self, calls: list[Call]) -> list[Block]:
-        """A submodule with no attention joins its neighbour, so that an attention has its block's number."""
+        """A submodule with no attention joins its neighbour, so that attention layer i lies in block i."""
         ends = [self._end_of(layer) for layer in self.attention_layers]
         blocks: list[Block] = []
         for call in calls:
@@ -181,7 +181,7 @@ class Layout:
         return layer.projection.start if layer.projection else self.trace.attentions[layer.attentions[-1]].time
 
     def _is_added(self, call: Call) -> bool:
-        """Whether its output goes into a sum as it is."""
+        """Whether the call's output is added, unchanged, to another tensor, as in a residual connection."""
         output = call.output
         return output is not None and any(term.data_ptr() == output.data_ptr() for _, term in self.trace.sums)
 
@@ -271,7 +271,7 @@ class Layout:
         return False
 
     def _parameters(self) -> list[Row]:
-        """Those that are trained. A tied one is listed once."""
+        """A row for each trained parameter. A tied parameter is listed once, with its other names as aliases."""
         names: dict[nn.Parameter, list[str]] = defaultdict(list)
         for name, parameter in self.module.named_parameters(remove_duplicate=False):
             if parameter.requires_grad and parameter.numel():
@@ -282,9 +282,8 @@ class Layout:
             component = "token_embedding" if "token_embedding" in components else components[0]
             layer = next((index for index, block in enumerate(self.blocks) if block.owner_of(name)), None)
             if not self.blocks and component in ("attention", "mlp"):
-                layer = int(
-                    (re.findall(r"\d+", name) or [0])[0]
-                )  # a matrix rule such as SWAN takes only those of a layer
+                # A matrix rule such as SWAN updates only parameters that have a layer.
+                layer = int((re.findall(r"\d+", name) or [0])[0])
             is_table = isinstance(self.module.get_submodule(name.rpartition(".")[0]), nn.Embedding)
             is_matrix = parameter.dim() == 2 and not is_table and component != "position_embedding"
             role = "vector" if parameter.dim() < 2 else "matrix" if is_matrix else "embedding"

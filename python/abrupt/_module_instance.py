@@ -1,4 +1,4 @@
-"""Calling a user's module, on tensors that are ours."""
+"""Calling a user's module, with the library's tensors swapped in for its parameters and buffers."""
 
 import functools
 import inspect
@@ -16,7 +16,7 @@ _answers_all_given_targets: dict[type, bool] = {}
 
 
 def call_module(module: nn.Module, tokens: Tensor | None, features: Tensor | None, mask: Tensor | None) -> Tensor:
-    """Its outputs, [batch, position, output]."""
+    """The module's outputs, [batch, position, output]."""
     first = features if tokens is None else tokens
     if first is None:
         raise InputError("a batch needs tokens or features")
@@ -43,12 +43,12 @@ def call_module(module: nn.Module, tokens: Tensor | None, features: Tensor | Non
 
 @functools.cache
 def _arguments_of(function: Callable[..., object]) -> dict[str, object]:
-    """Each with its default."""
+    """Maps each argument's name to its default, or to `inspect.Parameter.empty`."""
     return {name: one.default for name, one in inspect.signature(function).parameters.items()}
 
 
 class Instance:
-    """A module, and the places of its tensors, into which each call puts those that it computes with."""
+    """A module, and the entries of its parameter and buffer dicts, which `load` overwrites before each call."""
 
     def __init__(self, module: nn.Module) -> None:
         self.module = module
@@ -70,7 +70,7 @@ class Instance:
         return {name: table[key].detach() for table, key, name in self.places}
 
     def load(self, tensors: Mapping[str, Tensor], device: torch.device, training: bool) -> None:
-        """They stay after the call, since activation checkpointing calls the module again in the backward pass."""
+        """The tensors stay loaded, since activation checkpointing calls the module again in the backward pass."""
         for table, key, name in self.places:
             table[key] = tensors[name].view(()) if name in self.scalars else tensors[name]
         for table, key in self.unsaved:

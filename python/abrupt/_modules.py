@@ -42,7 +42,7 @@ def _is_being_checkpointed() -> bool:
 
 
 class ModuleSource:
-    """`build` makes the module anew, with first weights from the global generators."""
+    """`build` makes the module anew, with initial weights from the global random generators."""
 
     def __init__(self, build: Callable[[], nn.Module], task: TaskInfo, declared: Declared) -> None:
         with lock, seeded(0):
@@ -87,7 +87,7 @@ class ModuleSource:
             self.description["hook_points"].remove(point)
 
     def first_value(self, name: str, seed: int) -> Tensor:
-        """The module is built once for all of its tensors, and each is forgotten once it has been asked for."""
+        """A tensor's initial value. One build serves all tensors of a seed; each leaves the cache when returned."""
         with lock:
             if self._first_values[0] != seed or name not in self._first_values[1]:
                 self._first_values = (seed, self._new_instance(seed).tensors())
@@ -105,10 +105,10 @@ class ModuleSource:
         bf16: bool,
         twice_differentiable: bool,
     ) -> Tensor:
-        """`hook` gets the activations at `points`. There is a `seed` in training alone."""
+        """`hook` gets the activations at `points`. `seed` is given in training, and is None in evaluation."""
         weight, training = tensors[self._trained[0]], seed is not None
         own = dict(tensors)
-        for name in self.buffers:  # evaluation must leave them as they are
+        for name in self.buffers:  # evaluation gets copies, so that it cannot change the buffers
             dtype = weight.dtype if own[name].is_floating_point() else own[name].dtype
             own[name] = own[name].to(dtype, copy=not training)
         with ExitStack() as stack:
@@ -133,7 +133,7 @@ class ModuleSource:
                     "times on its task's, so its heads cannot be told apart; try another length"
                 )
             for table, key, name in instance.places if training and self.buffers else ():
-                if name in self.buffers and table[key] is not tensors[name]:  # the module put another in its place
+                if name in self.buffers and table[key] is not tensors[name]:  # the module rebound the buffer
                     tensors[name].copy_(table[key].detach())
         return outputs.to(weight.dtype)
 
@@ -190,7 +190,9 @@ class ModuleSource:
         return stack.enter_context(mode) if prefixes else None
 
     def _mixed_points(self, tensors: dict[str, Tensor], task: TaskInfo, size: tuple[int, int]) -> list[str]:
-        """The points inside attention, if its first example moves with the last, as where heads are stacked first."""
+        """The attention hook points to drop: all, if changing the last example changes the first example's pattern.
+        The leading axis is then not the batch, as when a module stacks [head, batch].
+        """
 
         def first_example(inputs: tuple[Tensor | None, Tensor | None]) -> Tensor:
             seen = []
@@ -212,7 +214,7 @@ class ModuleSource:
     def _is_causal(self, tensors: dict[str, Tensor], task: TaskInfo, size: tuple[int, int]) -> bool:
         """Whether the outputs in the first half stay as they are when the second half of the input changes."""
         generator = torch.Generator().manual_seed(0)
-        for name in self._trained:  # one that starts at zero would hide what comes before it
+        for name in self._trained:  # a zero-initialised weight would hide any dependence that passes through it
             if not tensors[name].any():
                 tensors[name] = 0.1 * torch.randn(tensors[name].shape, generator=generator)
         half = size[1] // 2

@@ -33,7 +33,9 @@ class Registered:
     """What is known without the code, as JSON can hold it."""
 
     def install(self, load: Callable[[], Any]) -> None:
-        """Tells the core of it. `load` gives the class or the function, and is not called until a config names it."""
+        """Registers the entry with the C++ core. `load` returns the class or the function. It is called at once for
+        an analysis, and otherwise not until a config names the entry.
+        """
         INSTALLERS[self.kind](self.name, self.settings, load)
 
 
@@ -50,12 +52,12 @@ def _cached(make: Callable[..., object]) -> Callable[..., object]:
 
 
 def forget_instances() -> None:
-    """So that a new run sees the files and the variables of this moment."""
+    """Clears the cached tasks and models, so that a new run sees the current files and variables."""
     _made.cache_clear()
 
 
 def _finite(value: Any) -> Any:
-    """As JSON can hold it: tensors become numbers or lists, and a number that is not finite None."""
+    """The value in JSON's types: tensors become numbers or lists, and NaN and infinity become None."""
     value = value.tolist() if hasattr(value, "tolist") else value
     if isinstance(value, list | tuple):
         return [_finite(item) for item in value]

@@ -1,4 +1,4 @@
-"""One forward pass of a module, written down, from which its layout is worked out."""
+"""A trace of one forward pass of a module, from which the module's layout is inferred."""
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack
@@ -36,7 +36,7 @@ def with_first_tensor(value: Any, new: Tensor) -> Any:
 
 @dataclass(eq=False)
 class Call:
-    """Of a submodule. Times count the calls and the operations before."""
+    """One call of a submodule. Times are ticks of a counter that orders calls, additions and attentions."""
 
     name: str
     module: nn.Module
@@ -45,7 +45,7 @@ class Call:
     end: int = 0
     output: Tensor | None = None
     attentions: frozenset[int] = frozenset()
-    """The computations of attention whose results are its input."""
+    """Indices into `Trace.attentions` of the computations whose results flow into this call's input."""
 
     def holds(self, time: int) -> bool:
         return self.start < time < self.end
@@ -56,7 +56,7 @@ class Attention:
     time: int
     heads: int = 0
     width: int = 0
-    """Of all heads' outputs together, if it has an output projection of its own, as nn.MultiheadAttention does."""
+    """Heads times head width if the operation includes its output projection, as in nn.MultiheadAttention; else 0."""
 
 
 @dataclass
@@ -64,7 +64,7 @@ class Trace:
     calls: list[Call] = field(default_factory=list)
     attentions: list[Attention] = field(default_factory=list)
     sums: list[tuple[int, Tensor]] = field(default_factory=list)
-    """When each tensor was added to another."""
+    """(time, operand) for each operand of each addition."""
 
 
 class _Tracer(AttentionMode):
@@ -73,7 +73,7 @@ class _Tracer(AttentionMode):
     def __init__(self, batch: int, length: int) -> None:
         super().__init__(batch, length, self._begin_attention)
         self.trace, self.time = Trace(), 0
-        self.origins: dict[int, tuple[Tensor, frozenset[int]]] = {}  # by id; the tensor is kept so that its id is
+        self.origins: dict[int, tuple[Tensor, frozenset[int]]] = {}  # by id; holding the tensor prevents id reuse
 
     def tick(self) -> int:
         self.time += 1

@@ -10,7 +10,7 @@
 namespace abrupt {
 namespace {
 
-/// The slice of the parameter that the selector of a head names, if any.
+/// The index of the parameter's head slice that a selector such as `blocks.1.attn.3` (layer 1, head 3) names, if any.
 std::optional<int64_t> slice_named(const std::string& selector, const Parameter& parameter) {
   static const std::regex of_head(R"((blocks\.[^.]+\.attn\.)(\d{1,9})(?:\.(.+))?)");
   std::smatch parts;

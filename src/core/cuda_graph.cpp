@@ -24,7 +24,7 @@ c10::cuda::CUDAStream capture_stream(c10::DeviceIndex device) {
   return streams.try_emplace(device, c10::cuda::getStreamFromPool(/*isHighPriority=*/true, device)).first->second;
 }
 
-/// A function that replays `work`, which is not done here. Empty where no graph can be made.
+/// Captures `work` without running its kernels, and returns the replay. Empty off CUDA, or inside another capture.
 std::function<void()> captured(c10::Device device, const std::function<void()>& work) {
   if (!device.is_cuda() || c10::cuda::currentStreamCaptureStatusMayInitCtx() != c10::cuda::CaptureStatus::None)
     return {};
@@ -33,7 +33,7 @@ std::function<void()> captured(c10::Device device, const std::function<void()>& 
     const std::lock_guard ending(graphs_mutex);
     delete ended;
   });
-  c10::cuda::CUDACachingAllocator::emptyCache();  // the graph takes memory of its own
+  c10::cuda::CUDACachingAllocator::emptyCache();  // the graph allocates from a private memory pool
   const c10::cuda::CUDAStreamGuard on_stream(capture_stream(device.index()));
   graph->capture_begin({}, cudaStreamCaptureModeThreadLocal);
   try {

@@ -17,7 +17,7 @@ namespace {
   throw KeyError(path, path, " is ", text.substr(0, longest), text.size() > longest ? "…" : "", ", ", reason);
 }
 
-std::string bound(double value) {
+std::string bound_text(double value) {
   return value == std::floor(value) && std::abs(value) < 1e18 ? std::to_string(static_cast<int64_t>(value))
                                                               : detail::concat(value);
 }
@@ -26,10 +26,12 @@ void check_range(const Json& json, const std::string& path, Range range) {
   const auto value = json.get<double>();
   if (!std::isfinite(value)) refuse_value(path, json, "but must be finite");
   if (value < range.low || (range.excludes_low && value == range.low)) {
-    refuse_value(path, json, (range.excludes_low ? "but must be above " : "but must be at least ") + bound(range.low));
+    refuse_value(path, json,
+                 (range.excludes_low ? "but must be above " : "but must be at least ") + bound_text(range.low));
   }
   if (value > range.high || (range.excludes_high && value == range.high)) {
-    refuse_value(path, json, (range.excludes_high ? "but must be below " : "but must be at most ") + bound(range.high));
+    refuse_value(path, json,
+                 (range.excludes_high ? "but must be below " : "but must be at most ") + bound_text(range.high));
   }
 }
 
@@ -39,7 +41,7 @@ Integer decode_integer(const Json& json, const std::string& path, Range range) {
     refuse_value(path, json, "but must be a whole number");
   }
   check_range(json, path, range);
-  constexpr double exact_up_to = 0x1p53;  // past it, a number written with a point or an exponent may have been rounded
+  constexpr double exact_up_to = 0x1p53;  // above 2^53, a JSON float may be a rounded integer
   const bool representable = json.is_number_unsigned()
                                  ? std::in_range<Integer>(json.get<uint64_t>())
                                  : (json.is_number_integer() || std::abs(json.get<double>()) <= exact_up_to) &&

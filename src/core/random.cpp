@@ -18,7 +18,7 @@ uint64_t fnv1a(std::string_view text) {
   return hash;
 }
 
-/// Salmon, Moraes, Dror and Shaw, "Parallel random numbers: as easy as 1, 2, 3" (2011).
+/// Philox4x64-10, from Salmon, Moraes, Dror and Shaw, "Parallel random numbers: as easy as 1, 2, 3" (2011).
 std::array<uint64_t, 4> philox(std::array<uint64_t, 4> words, std::array<uint64_t, 2> key) {
   for (int round = 0; round < 10; ++round) {
     const Wide first = Wide{0xD2E7470EE14C6C93} * words[0];
@@ -43,9 +43,10 @@ uint64_t Random::bits() {
   return block_[used_++];
 }
 
+// 52 random bits, centred in their interval, so that the result is never 0 or 1.
 double Random::uniform() { return (static_cast<double>(bits() >> 12) + 0.5) * 0x1p-52; }
 
-double Random::normal() {
+double Random::normal() {  // the Box–Muller transform
   const double radius = std::sqrt(-2 * std::log(uniform()));
   return radius * std::cos(2 * std::numbers::pi * uniform());
 }

@@ -18,20 +18,20 @@
 namespace abrupt {
 namespace {
 
-/// Smaller tensors are summed together, up to about this many values at a time.
+/// Tensors with fewer elements than this are concatenated into buckets of about this size, one all-reduce each.
 constexpr int64_t pack_budget = 1 << 20;
 
 thread_local Ranks* joined_ranks = nullptr;
 
-/// What a rank tells the others about itself. Texts go as their hashes.
-struct Place {
+/// What each rank sends to all other ranks at start-up. Strings are hashed, so that the size is fixed.
+struct RankInfo {
   size_t command = 0;
-  size_t cores = 0;  ///< its machine, and which of the cores there it may use
-  size_t gpus = 0;   ///< the GPUs that it sees
+  size_t cores = 0;  ///< hash of the host name and the CPU affinity mask
+  size_t gpus = 0;   ///< hash of the identities of the visible GPUs
   int64_t core_count = 0;
 };
 
-Place own_place() {
+RankInfo own_rank_info() {
   std::array<char, 256> name = {};
   gethostname(name.data(), name.size() - 1);
   const std::string machine = name.data();
@@ -60,17 +60,17 @@ Ranks::Ranks() {
   index_ = world.index;
   count_ = world.count;
 
-  const Place own = own_place();
-  std::vector<Place> places(count_);
-  mpi::gather(std::as_bytes(std::span(&own, 1)), std::as_writable_bytes(std::span(places)));
-  are_alike_ = std::ranges::count(places, own.command, &Place::command) == count_;
+  const RankInfo own = own_rank_info();
+  std::vector<RankInfo> infos(count_);
+  mpi::gather(std::as_bytes(std::span(&own, 1)), std::as_writable_bytes(std::span(infos)));
+  are_alike_ = std::ranges::count(infos, own.command, &RankInfo::command) == count_;
   std::vector<size_t> views(count_);
-  std::ranges::transform(places, views.begin(), &Place::gpus);
+  std::ranges::transform(infos, views.begin(), &RankInfo::gpus);
   gpus_ = share_gpus(views, index_);
   cores_ = own.core_count;
-  for (const Place& place : places) {
-    const int64_t sharers = std::ranges::count(places, place.cores, &Place::cores);
-    cores_ = std::clamp<int64_t>(place.core_count / sharers, 1, cores_);
+  for (const RankInfo& info : infos) {
+    const int64_t sharers = std::ranges::count(infos, info.cores, &RankInfo::cores);
+    cores_ = std::clamp<int64_t>(info.core_count / sharers, 1, cores_);
   }
   joined_ranks = this;
 }

@@ -9,7 +9,7 @@
 namespace abrupt {
 
 at::Tensor drop_out(const at::Tensor& activation, double rate, const TrainingPass& pass, const std::string& point) {
-  constexpr double levels = 1 << 16;  // each entry takes 16 random bits
+  constexpr double levels = 1 << 16;  // each entry takes 16 random bits, so one 64-bit draw serves four
   const auto threshold = static_cast<uint16_t>(rate * levels);
   const at::Tensor kept = at::empty(activation.sizes(), at::kBool);
   const int64_t entries = kept.numel() / kept.size(0);

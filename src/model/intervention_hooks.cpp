@@ -17,7 +17,7 @@
 namespace abrupt {
 namespace {
 
-/// Where an activation has its heads, if anywhere, and its (query) positions.
+/// The indices of an activation's head axis, if it has one, and of its (query) position axis.
 struct Axes {
   std::optional<int64_t> head;
   int64_t position;
@@ -33,7 +33,7 @@ void require_index(int64_t index, int64_t count, const char* kind) {
   if (index < 0 || index >= count) throw InputError("there is no ", kind, " ", index, ", only 0 to ", count - 1);
 }
 
-/// True at the intervention's heads and positions. It broadcasts over an activation of that shape.
+/// True at the intervention's heads and positions. The mask broadcasts to `shape`.
 at::Tensor chosen_entries(const Intervention& intervention, const Axes& axes, at::IntArrayRef shape,
                           c10::Device device) {
   const auto along = [&](int64_t axis, const std::vector<int64_t>& indices, const char* kind) {
@@ -63,7 +63,7 @@ Activations means_over(const Inputs& sample, const Model& model, const std::stri
   return sums;
 }
 
-/// The means of the positions that `activation` has, on its device.
+/// `means`, cut to the length of `activation` and moved to its device.
 at::Tensor means_like(const at::Tensor& activation, at::Tensor means, const std::string& name) {
   for (int64_t axis = 1; axis < activation.dim(); ++axis) {
     if (activation.size(axis) > means.size(axis)) {
@@ -75,7 +75,7 @@ at::Tensor means_like(const at::Tensor& activation, at::Tensor means, const std:
   return means.to(activation.device());
 }
 
-/// The point that an action on attention takes, or null for an action that takes any.
+/// The hook point that an action on attention requires, or null if the action applies at any hook point.
 const char* required_point(Action action) {
   if (action == Action::bias || action == Action::forbid) return "attn.hook_attn_scores";
   return action == Action::uniform || action == Action::clamp ? "attn.hook_pattern" : nullptr;
@@ -108,7 +108,7 @@ Hook attention_hook(const Intervention& intervention, const Reach& reach, double
   };
   const auto function = [=](const at::Tensor& activation, const HookPoint& point) {
     const AttentionEdit edit = edit_for(point.inputs, activation.size(1), activation.scalar_type());
-    return edit.edit_pattern(edit.edit_scores(activation));  // it has only the part for this point
+    return edit.edit_pattern(edit.edit_scores(activation));  // one of the two edits is a no-op
   };
   return {intervention.hook, function, edit_for};
 }

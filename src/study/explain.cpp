@@ -24,9 +24,9 @@
 namespace abrupt {
 namespace {
 
-/// A fresh run gets this many times the steps that the explained one waited.
+/// A fresh run trains for at most this many times the explained run's drop step.
 constexpr int64_t patience = 3;
-/// A placebo gets this many times the median wait of its part.
+/// A placebo run trains for at most about this many times the median `learned_step` of its part's runs.
 constexpr double placebo_patience = 1.5;
 constexpr int64_t most_seeds = 1000;
 
@@ -59,7 +59,7 @@ Sweep sweep_of_fresh_seeds(const Run& run, const Drop& drop, const ExplainOption
   fresh.init_seed.reset();
   fresh.data_seed.reset();
   fresh.threads.reset();
-  // The schedule stays as it was, and runs do not outlast one that decays.
+  // Keep the original schedule's length. If the learning rate decays, train no longer than the original run.
   train.schedule.steps = train.schedule.steps.value_or(train.steps);
   train.steps = std::min(patience * drop.step, train.schedule.decay == Decay::none ? most_steps : train.steps);
   train.checkpoint_every = std::vector<int64_t>();
@@ -86,11 +86,11 @@ std::string cost_in_words(const Run& run, const Drop& drop, const Sweep& sweep, 
                         " min. Each part from the run's weights that helps adds a few short runs.");
 }
 
-/// The findings of the analyses that say what forms in the drop. Empty if it was stopped.
+/// The findings of the analyses that say what forms in the drop, or nothing if interrupted.
 std::optional<std::vector<std::string>> look_inside(const Run& run, const Monitor& monitor) {
   try {
     if (zoom(run, std::nullopt, monitor).interrupted) return std::nullopt;
-  } catch (const Error& failed_replay) {  // as on another machine; the checkpoints that are there still date the parts
+  } catch (const Error& failed_replay) {  // as on another machine; the existing checkpoints can still be analysed
     if (monitor.on_warning) monitor.on_warning(failed_replay.what());
   }
   const Subject subject = {run, "held_out", run.model_at(run.last_checkpoint())};
@@ -117,7 +117,7 @@ int64_t placebo_steps(const Sweep& wanted, const std::filesystem::path& folder, 
   return std::min<int64_t>(std::llround(placebo_patience * wait_of_part) + 1, wanted.base.at("train").at("steps"));
 }
 
-/// Empty if it was stopped.
+/// The finished study, or nothing if the sweep was interrupted. Throws if a run failed.
 std::optional<Study> train_all(const Sweep& wanted, const std::filesystem::path& folder, const ExplainOptions& options,
                                const Monitor& monitor) {
   Study study = sweep(wanted, folder,

@@ -17,13 +17,13 @@ namespace abrupt {
 namespace {
 
 constexpr size_t most_pattern_parts = 4, most_parts_by_layer = 2;
-/// A head is needed if its ablation does at least this share of the largest damage that one head's does.
+/// A head counts as needed if the damage from ablating it exceeds this fraction of the largest damage of any head.
 constexpr double least_share_of_damage = 0.1;
-/// Gives one related key among 64 some 85% of the attention. Unlike a clamp, it leaves the head free to choose among
-/// several.
+/// Added to the attention scores of related keys: one such key among 64 gets e⁶ / (e⁶ + 63) = 86% of the attention.
+/// Unlike a clamp, a bias leaves the head free to choose among several related keys.
 constexpr double handed_bias = 6;
 
-/// The layers with the largest values, the largest first.
+/// Up to `most_parts_by_layer` layers, in descending order of importance.
 std::vector<int64_t> most_important(const std::map<int64_t, double>& importance) {
   std::vector<int64_t> layers;
   layers.reserve(importance.size());
@@ -51,8 +51,8 @@ class PartFinder {
                   [&](const Json& row) { return damage(row) <= std::max(least_share_of_damage * largest, 0.0); });
   }
 
-  /// Of a layer's heads of one kind only the most needed is handed over, which leaves the others free to learn. One of
-  /// a known kind is biased towards its keys, and any other gets the donor's patterns.
+  /// Hands over only the most needed head of each layer and kind, which leaves the other heads free to learn. A head
+  /// of a known kind is biased towards its related keys; any other head gets the donor's attention patterns.
   void add_patterns(std::vector<HandedPart>& parts) const {
     std::set<std::pair<int64_t, std::string>> handed;
     Json biases = Json::array();
@@ -122,7 +122,7 @@ class PartFinder {
 
   double damage(const Json& row) const { return analysis::number_in(row, analysis::column_of("damage", group_)); }
 
-  /// The placebos come from that checkpoint.
+  /// Placebos are taken from the checkpoint of step 0.
   bool has_first_weights() const { return subject_.run.checkpoints().front() == 0; }
 
   /// The loss with each layer's MLP replaced by its mean.
@@ -147,7 +147,8 @@ class PartFinder {
     return {{"train.interventions", all}};
   }
 
-  /// Adds a part whose weights, and those of its basis, are taken from the donor and frozen, if the model has any.
+  /// Adds a part that copies the parameters matching `is_own` or `is_basis` from the donor and freezes them. Adds
+  /// nothing if no parameter matches `is_own`, or if none would be left to train.
   void borrow(std::vector<HandedPart>& parts, HandedPart part, const ParameterTest& is_own,
               const ParameterTest& is_basis) const {
     std::vector<std::string> names;
@@ -172,7 +173,7 @@ class PartFinder {
   std::string donor_;
   int64_t step_;
   std::string group_;
-  Table heads_;  // the rows of the ablation of each needed head, the most needed first
+  Table heads_;  // one ablation row per needed head, in descending order of damage
 };
 
 }  // namespace

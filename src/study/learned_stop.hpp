@@ -12,10 +12,10 @@ class LearnedStop {
  public:
   LearnedStop(std::filesystem::path study, std::string run) : study_(std::move(study)), run_(std::move(run)) {}
 
-  /// A monitor that does what `inner` does too. Both must outlive it.
+  /// Wraps `inner` in a monitor that also stops the run once it has learned. `inner` and `*this` must outlive it.
   Monitor around(const Monitor& inner);
 
-  /// Marks the run in the study's folder if it was stopped for having learned, and says whether it was.
+  /// Marks the run in the study's folder if it was stopped for having learned, and returns true in that case.
   bool record(RunStatus status) const;
 
  private:

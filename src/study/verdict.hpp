@@ -12,11 +12,11 @@ constexpr const char* control_case = "control";
 std::string part_case(const HandedPart& part, size_t index);
 std::string placebo_case(const HandedPart& part, size_t index);
 
-/// Holm's correction of p-values for their number, in their order.
+/// The p-values after Holm's correction for multiple comparisons, in the order given.
 std::vector<double> holm_corrected(const std::vector<double>& values);
 
-/// `control`, and `parts` in their given order. A part `helps` if its runs learn sooner than the control's at a
-/// corrected p below 0.05, and also sooner than those of its placebo, if the study has them.
+/// An object with `control`, and `parts` in the order given. A part `helps` if its runs learn sooner than the control
+/// runs (log-rank test, corrected p < 0.05), and sooner than its placebo runs (p < 0.05) if the study has any.
 Json judge_parts(const Study& study, const std::vector<HandedPart>& parts);
 
 /// The `learned_step` of the control or of a part; infinite if most of its runs did not learn.

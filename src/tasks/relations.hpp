@@ -6,14 +6,14 @@
 
 namespace abrupt {
 
-/// Where a relation holds: one of the task's, or `itself`, `previous`, `induction` or `duplicate_token`, which any task
-/// has. Refuses another name.
+/// A relation's mask, bool [batch or 1, query or 1, key]. `name` is one of the task's relations, `itself`, `previous`
+/// or, for a task with tokens, `induction` or `duplicate_token`. Refuses any other name.
 at::Tensor relation_named(const std::string& name, const Task& task, const Batch& batch);
 
-/// The same for the inputs of a model's call. Bare tokens will do, unless the relation depends on a batch's answers.
+/// `relation_named` as a function of a model's inputs, which need labels only if the relation uses targets or groups.
 std::function<at::Tensor(const Inputs&)> related_keys(const std::string& name, const std::shared_ptr<const Task>& task);
 
-/// Refuses a relation that is not bool [batch or 1, query or 1, key].
+/// Refuses a relation whose shape is not [batch or 1, query or 1, key].
 void check_relation(const Relation& relation, int64_t size, int64_t length);
 
 }  // namespace abrupt

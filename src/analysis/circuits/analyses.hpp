@@ -6,7 +6,7 @@
 
 namespace abrupt::analysis {
 
-/// For each head and each query, key and value of a later head: how much of what the one writes the other can read.
+/// Q-, K- and V-composition scores: how much of each head's output a later head's query, key or value can read.
 Table composition(const Model& model);
 
 /// What each writer, and all biases together, add to the outputs directly. The contributions sum to the model's.

@@ -12,10 +12,10 @@
 namespace abrupt::analysis {
 namespace {
 
-constexpr double most_exact_operations = 1.5e12;  // some 20 seconds of two cores
-constexpr int64_t integration_points = 5;
-constexpr size_t checked_estimates = 8;
-constexpr double least_faithfulness = 0.8;  // of the circuit that is chosen
+constexpr double most_exact_operations = 1.5e12;  // about 20 seconds on two cores
+constexpr int64_t integration_points = 5;         // of integrated gradients
+constexpr size_t checked_estimates = 8;           // how many of the largest estimated effects are also patched exactly
+constexpr double least_faithfulness = 0.8;        // of the circuit that is chosen
 constexpr int64_t random_circuits = 3;
 constexpr int64_t most_sequences = 256, exact_positions = 4096, estimated_positions = 2048;
 
@@ -42,8 +42,8 @@ std::vector<Edge> growth_order(const EdgeGraph& graph, const Table& rows, const 
   return order;
 }
 
-/// The shortest beginning of the order that is faithful enough, among sizes that grow by a quarter, or that double
-/// where a pass is slow. Empty if the model's loss does not depend on its input.
+/// The shortest prefix of `order` that reaches `least_faithfulness`. The sizes tried grow by a quarter, or double
+/// if `is_slow`. Empty if the model's loss does not depend on its input.
 std::vector<Edge> smallest_faithful(const EdgeGraph& graph, const Model& model, const PatchingData& data,
                                     const std::vector<Edge>& order, bool is_slow) {
   for (int64_t size = is_slow ? 8 : 1; size < std::ssize(order); size += is_slow ? size : (size + 3) / 4) {
@@ -55,7 +55,7 @@ std::vector<Edge> smallest_faithful(const EdgeGraph& graph, const Model& model, 
   return order;
 }
 
-/// The circuit, and after it random ones of its size.
+/// The circuit, followed by random circuits with the same number of edges.
 std::vector<std::vector<Edge>> with_random_circuits(const EdgeGraph& graph, const std::vector<Edge>& circuit) {
   std::vector<std::vector<Edge>> circuits(1 + random_circuits, circuit);
   for (int64_t index = 1; index <= random_circuits; ++index) {

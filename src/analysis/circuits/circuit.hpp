@@ -15,7 +15,7 @@ Table edge_table(const EdgeGraph& graph, const Model& model, const PatchingData&
 /// `exact` where that is affordable, else `integrated`.
 EdgeMethod affordable_method(const EdgeGraph& graph, const Model& model, const Batch& batch);
 
-/// Dates the edges of the final circuit, and says what it is made of.
+/// The step at which each edge of the final circuit appears, and sentences that name the circuit's heads and MLPs.
 Json circuit_findings(const Subject& subject, const Table& rows);
 
 }  // namespace abrupt::analysis

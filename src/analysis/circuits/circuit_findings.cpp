@@ -9,7 +9,7 @@
 namespace abrupt::analysis {
 namespace {
 
-/// The first step from which an edge keeps half of its last effect. `effects` is by step.
+/// The first step from which an edge keeps at least half of its final effect. `effects` maps step to effect.
 int64_t step_of_appearance(const std::map<int64_t, double>& effects) {
   auto first = std::prev(effects.end());
   const double last = first->second;

@@ -18,7 +18,7 @@ struct Factored {
   at::Tensor squared_norms() const { return (left.mT().bmm(left) * right.mT().bmm(right)).sum({1, 2}); }
 };
 
-/// ‖A B‖ / (‖A‖ ‖B‖) for each head of `earlier` and each of `later`.
+/// ‖A B‖ / (‖A‖ ‖B‖) in the Frobenius norm, [head of `earlier`, head of `later`].
 at::Tensor composition_scores(const Factored& earlier, const Factored& later) {
   const at::Tensor inner = at::einsum("awd,bwe->abde", {earlier.right, later.left});
   const at::Tensor weighted = earlier.left.mT().bmm(earlier.left).unsqueeze(1).matmul(inner);
@@ -29,7 +29,7 @@ at::Tensor composition_scores(const Factored& earlier, const Factored& later) {
 /// A block's heads, with the gain of the norm that they read folded in.
 struct FoldedHeads {
   Factored query_key, value_output;
-  /// What the skip path of a post-norm block multiplies by: in the norm before it, and in that before its MLP. Else 1.
+  /// The gains on a post-norm skip path, [width]: of the norm before the block, and of the norm before its MLP. Else 1.
   at::Tensor input_gain, middle_gain;
 };
 
@@ -98,7 +98,7 @@ Analysis composition_analysis() {
     const std::string reason = why_no_edges(subject.final_model.bare());
     return reason.empty() && subject.final_model.options().layers < 2 ? "it needs two layers or more" : reason;
   };
-  const auto operations = [](const Subject& subject) {  // mostly that of writing a row for each pair of heads
+  const auto operations = [](const Subject& subject) {  // mostly the cost of writing a row for each pair of heads
     const ModelSizes sizes = subject.final_model.architecture().model_sizes();
     return std::pow(sizes.layers * sizes.heads, 2) * 1e7;
   };

@@ -15,8 +15,8 @@
 namespace abrupt::analysis {
 namespace {
 
-/// The measure of the outputs that is attributed, as a linear map of a table with a row for each output: the target's
-/// logit less the mean logit, or the mean product of outputs and targets.
+/// Maps a readout `table` [output, width] to directions [batch, position, width]. A state's dot product with its
+/// direction is the target's logit minus the mean logit or, in regression, the mean product of outputs and targets.
 at::Tensor toward_targets(const at::Tensor& table, const Batch& batch) {
   const at::Tensor targets = send(batch.targets, table.device());
   if (batch.loss == Loss::cross_entropy) return at::embedding(table, targets) - table.mean(0);

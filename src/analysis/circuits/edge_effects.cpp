@@ -17,7 +17,7 @@
 namespace abrupt::analysis {
 namespace {
 
-/// Some sequences of the data, with both of their traces.
+/// A range of the data's sequences, traced on the batch (`own`) and on the counterfactual (`other`).
 struct TracedSlice {
   TracedSlice(const EdgeGraph& graph, const Model& model, const PatchingData& data, int64_t begin, int64_t end)
       : batch(sequences(data.batch, begin, end)),
@@ -33,7 +33,7 @@ struct TracedSlice {
     return (target_losses(outputs, batch, kernels) * weightings).sum(2);
   }
 
-  /// Likewise, what is attributed.
+  /// The metric whose gradient is attributed, [weighting, batch]: the loss, or a linear stand-in for a squared error.
   at::Tensor attributed(const at::Tensor& outputs) const {
     if (batch.loss == Loss::cross_entropy) return losses(outputs);
     const at::Tensor direction = send(counterfactual.targets - batch.targets, outputs.device()).view_as(outputs);
@@ -66,7 +66,7 @@ PatchingData patching_data(const Batch& batch, const Batch& counterfactual, cons
 
 std::vector<std::pair<int64_t, int64_t>> patching_slices(const EdgeGraph& graph, const Model& model,
                                                          const Batch& batch) {
-  constexpr int64_t most_floats = 1 << 27;
+  constexpr int64_t most_floats = 1 << 27;  // 512 MiB in fp32
   const ModelOptions& options = model.options();
   // The backward pass of a post-norm model keeps the input of every norm in every reader's replay.
   const int64_t per_reader = options.block.norm_place == NormPlace::post ? std::ssize(graph.sublayers) : 6;
@@ -119,7 +119,7 @@ at::Tensor attributed_effects(const EdgeGraph& graph, const Model& model, const 
 std::vector<double> faithfulness(const EdgeGraph& graph, const Model& model, const PatchingData& data,
                                  const std::vector<std::vector<Edge>>& circuits) {
   const at::NoGradGuard no_gradients;
-  // How far below the counterfactual's each sequence's loss is: in the whole model, and then in each circuit.
+  // [whole model then each circuit, sequence]: the loss with all edges patched, minus the model's or circuit's loss.
   const at::Tensor gaps = at::zeros({1 + std::ssize(circuits), data.weightings.size(1)}, at::kDouble);
   for (const auto& [begin, end] : patching_slices(graph, model, data.batch)) {
     const TracedSlice slice(graph, model, data, begin, end);

@@ -5,24 +5,24 @@
 
 namespace abrupt::analysis {
 
-/// A patched edge carries what it carries on the counterfactual, and the loss is against the batch's own targets.
+/// A patched edge carries its activation from the counterfactual input. The loss uses the batch's own targets.
 struct PatchingData {
   Batch batch, counterfactual;
-  /// [weighting, batch, position]: each target's share in a loss. The mean over the sequences of their sums is 1.
+  /// [weighting, batch, position]: each target's weight in a loss. A sequence's weights sum to 1 on average.
   at::Tensor weightings;
 };
 
-/// With the weighting of the batch's loss, and after it that of `group`, unless that is empty.
+/// Weighting 0 is the batch's own loss weights. If a `group` is named, weighting 1 selects the group's targets.
 PatchingData patching_data(const Batch& batch, const Batch& counterfactual, const std::string& group = "");
 
-/// The sequences that one pass with a stream for each reader takes at once, as ranges.
+/// Splits the batch into [begin, end) ranges of sequences, to bound the memory of a pass with one stream per reader.
 std::vector<std::pair<int64_t, int64_t>> patching_slices(const EdgeGraph& graph, const Model& model,
                                                          const Batch& batch);
 
 // The next two give the rise in each sequence's loss when one edge alone is patched: [weighting, batch, reader,
 // writer].
 
-/// Of the edges in `wanted`, which is bool [reader, writer].
+/// Patches each edge of `wanted`, bool [reader, writer], in turn. The other edges get 0.
 at::Tensor exact_effects(const EdgeGraph& graph, const Model& model, const PatchingData& data,
                          const at::Tensor& wanted);
 
@@ -31,8 +31,8 @@ at::Tensor exact_effects(const EdgeGraph& graph, const Model& model, const Patch
 /// gradient where it is small, so the linear measure −output · (target − counterfactual target) stands in for it.
 at::Tensor attributed_effects(const EdgeGraph& graph, const Model& model, const PatchingData& data, int64_t points);
 
-/// For each circuit, the share of the loss between the counterfactual and the batch that it recovers when all other
-/// edges are patched, in the last weighting. Empty if that gap is within two standard errors of 0.
+/// For each circuit, the fraction of the loss gap between the counterfactual and the batch that it recovers when all
+/// other edges are patched, in the last weighting. Empty unless the gap is more than two standard errors above 0.
 std::vector<double> faithfulness(const EdgeGraph& graph, const Model& model, const PatchingData& data,
                                  const std::vector<std::vector<Edge>>& circuits);
 

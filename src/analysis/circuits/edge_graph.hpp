@@ -14,8 +14,8 @@ struct Sublayer {
   Kind kind;
   int64_t layer;
   int64_t first_writer, writers;
-  int64_t first_reader, readers;  ///< those of attention are all heads' queries, then their keys, then their values
-  size_t reads;                   ///< how many sublayers, from the first on, have written what it reads
+  int64_t first_reader, readers;  ///< in attention: all heads' queries, then their keys, then their values
+  size_t reads;                   ///< this sublayer reads the outputs of sublayers [0, reads)
 };
 
 struct Edge {
@@ -35,7 +35,7 @@ struct EdgeGraph {
 
   std::vector<Sublayer> sublayers;
   std::vector<std::string> writers, readers;
-  std::vector<int64_t> writer_of;  ///< for each reader, the writer whose input it is; −1 for the readout
+  std::vector<int64_t> writer_of;  ///< for each reader, the index of its head or MLP in `writers`; −1 for the readout
   std::vector<Edge> edges;
 };
 

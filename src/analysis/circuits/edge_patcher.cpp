@@ -159,7 +159,7 @@ void EdgePatcher::patch_readers(const Trace& own, size_t sublayer, int64_t write
   const Written& written = own.written[sublayer];
   at::Tensor normalized;
   for (int input = 0; input < 3; ++input) {
-    at::Tensor changes;  // of every head's result, were it the one that is patched
+    at::Tensor changes;  // [batch, head, position, width]: how each head's result changes if that head is patched
     for (int64_t head = 0; head < form_.heads; ++head) {
       const Edge edge = {reader.first_reader + input * form_.heads + head, writer};
       if (!is_wanted[edge.reader][edge.writer]) continue;

@@ -9,9 +9,9 @@ namespace abrupt::analysis {
 
 /// What one sublayer did in a pass. Residual streams and what is added to them are [batch, copy, position, width].
 struct Written {
-  at::Tensor outputs;                 ///< a copy for each of its writers
+  at::Tensor outputs;                 ///< one entry on the copy axis per writer
   at::Tensor total;                   ///< their sum, with attention's output bias
-  at::Tensor stream;                  ///< once that has been added, and after a post-norm block's norm
+  at::Tensor stream;                  ///< the residual stream after adding `total`, and after any post-norm
   std::array<at::Tensor, 3> heads{};  ///< attention's queries, keys and values
 };
 
@@ -29,9 +29,9 @@ struct EdgePatch {
 
 /// Runs a model on some inputs, with a residual stream for each reader.
 ///
-/// The stream of a post-norm model is no sum of the writers' outputs. So a reader's stream is a replay of the skip
-/// path, x ← norm(x + a sublayer's outputs), in which each writer gives what its edge says. In a pre-norm model that
-/// replay is the usual sum. The graph and the model must outlive this.
+/// The stream of a post-norm model is not a sum of the writers' outputs. So a reader's stream is a replay of the skip
+/// path, x ← norm(x + a sublayer's outputs), in which each writer's output is patched or not as its edge is. In a
+/// pre-norm model the replay is the usual sum. The graph and the model must outlive the patcher.
 class EdgePatcher {
  public:
   EdgePatcher(const EdgeGraph& graph, const Model& model, const Inputs& inputs);
@@ -43,10 +43,10 @@ class EdgePatcher {
 
   /// The model's outputs from an `embedding`, which is the first stream. Gradients flow into the shares.
   at::Tensor outputs(const at::Tensor& embedding, const EdgePatch& patch) const;
-  /// Likewise, where the edges of `patched`, bool [reader, writer], carry what they carry in `other`.
+  /// The model's outputs when the edges of `patched`, bool [reader, writer], carry their activations from `other`.
   at::Tensor outputs(const Trace& own, const Trace& other, const at::Tensor& patched) const;
 
-  /// Calls `visit` with the model's outputs when one edge alone carries what it carries in `other`, for each edge of
+  /// Calls `visit` with the model's outputs when one edge alone carries its activation from `other`, for each edge of
   /// `wanted`. Only what comes after the reader is computed, and one pass of attention serves all of a layer's heads.
   void each_edge(const Trace& own, const Trace& other, const at::Tensor& wanted,
                  const std::function<void(Edge edge, const at::Tensor& outputs)>& visit) const;
@@ -66,7 +66,7 @@ class EdgePatcher {
 
   const ops::Affine& norm_of(const Sublayer& sublayer) const;
   at::Tensor as_read(const Sublayer& sublayer, const at::Tensor& streams) const;
-  /// Queries (`input` 0), keys (1) or values (2), from one stream or from one for each head.
+  /// Queries (`input` 0), keys (1) or values (2), [batch, position, head, head width], from one stream or one per head.
   at::Tensor project(const Sublayer& sublayer, int input, const at::Tensor& normalized) const;
   at::Tensor head_results(const Sublayer& sublayer, const std::array<at::Tensor, 3>& heads) const;
   at::Tensor mlp_result(const Sublayer& sublayer, const at::Tensor& stream) const;

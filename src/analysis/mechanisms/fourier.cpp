@@ -16,10 +16,10 @@
 namespace abrupt::analysis {
 namespace {
 
-constexpr double key_share = 0.9;
+constexpr double key_share = 0.9;         // the fraction of the embeddings' power that the key frequencies must hold
 constexpr int64_t largest_modulus = 512;  // the logits of all pairs are held at once
 
-/// Orthonormal waves over `residues`, [cosines then sines, residue]. At k = p / 2 the sine is 0.
+/// Orthonormal Fourier basis vectors, [cosines then sines, residue]. The sine row of frequency modulus / 2 is 0.
 at::Tensor waves(const at::Tensor& frequencies, const at::Tensor& residues, int64_t modulus) {
   const at::Tensor angles = frequencies.outer(residues).remainder(modulus).to(at::kDouble) *
                             (2 * std::numbers::pi / static_cast<double>(modulus));
@@ -31,7 +31,7 @@ at::Tensor number_embeddings(const Model& model) {
   return model.token_embeddings().detach().slice(0, 0, model.dimensions().outputs);
 }
 
-/// [a, b, class], on the CPU.
+/// The logits for every prompt "a b =": [a, b, class], on the CPU.
 at::Tensor logits_of_all_pairs(const Model& model, const Batch& example) {
   const int64_t modulus = model.dimensions().outputs;
   const at::Tensor pairs = at::arange(modulus * modulus), tokens = example.tokens[0].repeat({modulus * modulus, 1});

@@ -9,7 +9,7 @@
 namespace abrupt::analysis {
 namespace {
 
-/// Each hidden state takes the place of the last, so the final norm measures it afresh.
+/// Each hidden state is patched in for the last state, so the final norm uses the patched state's own statistics.
 Table logit_lens(const Model& model, const Batch& batch) {
   const std::vector<std::string> points = model.architecture().state_points();
   std::map<size_t, std::vector<at::Tensor>> losses, hits;

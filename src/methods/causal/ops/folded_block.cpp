@@ -10,10 +10,10 @@
 namespace abrupt::ops::cpu {
 namespace {
 
-/// The queries that go through the block together, while they are in the cache.
+/// Queries per chunk. A chunk goes through the whole block at once, so that its activations stay in the cache.
 constexpr int64_t folded_chunk = 192;
 
-/// Those of the instruction set in use.
+/// The attention kernels for the instruction set in use.
 const CellKernels& cell_kernels() {
 #ifdef __x86_64__
   const std::string_view instruction_set = kernels().name_in_fp32;
@@ -46,8 +46,8 @@ struct FoldedChunk {
   RowScale* second_scales() const { return first_scales + attended.rows; }
 
   int64_t keys, heads;
-  Matrix allowed, cells, shares, is_full;
-  Matrix attended, middle, hidden, mapped;  ///< before the first norm, after it, after ReLU, and before the second
+  Matrix allowed, cells, shares, is_full;   ///< [key, query] twice, [head × 2 × key, query] and [head, query]
+  Matrix attended, middle, hidden, mapped;  ///< the first norm's input and output, ReLU's output, the second's input
   RowScale* first_scales;
 };
 
@@ -57,7 +57,7 @@ Norm folded_norm(const FoldedBlock& block, const FoldedPart& part) {
   return {true, block.norm_epsilon, part.weight.data, part.bias};
 }
 
-/// Calls `body(worker, the chunk's index, its first query, how many it has, memory for a chunk)`.
+/// Calls `body(worker, chunk index, first query, query count, scratch memory for one chunk)`.
 void each_folded_chunk(const FoldedBlock& block, int64_t workers, const auto& body) {
   ThreadGroup{workers}.run([&](int64_t worker) {
     const Buffer scratch = allocate(chunk_floats(block));
@@ -98,9 +98,10 @@ void chunk_forward(const FoldedBlock& block, const FoldedChunk& chunk, const Mat
   kernels().normalize(folded_norm(block, mlp_norm), chunk.mapped, output, chunk.second_scales());
 }
 
-/// `of` takes the gradient of each of the chunk's activations.
-void chunk_backward(const FoldedBlock& block, const FoldedChunk& chunk, const FoldedChunk& of, const Matrix& input,
-                    const Matrix& gradient, const Matrix& input_gradient, const FoldedWeights& sums) {
+/// `gradients` receives the gradient of each of the chunk's activations. Weight gradients are added to `sums`.
+void chunk_backward(const FoldedBlock& block, const FoldedChunk& chunk, const FoldedChunk& gradients,
+                    const Matrix& input, const Matrix& gradient, const Matrix& input_gradient,
+                    const FoldedWeights& sums) {
   const FoldedWeights& weights = block.weights;
   const auto through_norm = [&](FoldedPart FoldedWeights::* part, const Matrix& read, const RowScale* scales,
                                 const Matrix& after, const Matrix& before) {
@@ -114,20 +115,21 @@ void chunk_backward(const FoldedBlock& block, const FoldedChunk& chunk, const Fo
     kernels().add_rows(after, (sums.*part).bias);
     multiply({}, before, after, {(weights.*part).weight}, nullptr, addend);
   };
-  through_norm(&FoldedWeights::mlp_norm, chunk.mapped, chunk.second_scales(), gradient, of.mapped);
-  through_map(&FoldedWeights::mlp_output, chunk.hidden, of.mapped, of.hidden, {});
-  kernels().activate_backward(Activation::relu, chunk.hidden, chunk.hidden, of.hidden);
-  through_map(&FoldedWeights::mlp_input, chunk.middle, of.hidden, of.middle, of.mapped);
-  through_norm(&FoldedWeights::attention_norm, chunk.attended, chunk.first_scales, of.middle, of.attended);
+  through_norm(&FoldedWeights::mlp_norm, chunk.mapped, chunk.second_scales(), gradient, gradients.mapped);
+  through_map(&FoldedWeights::mlp_output, chunk.hidden, gradients.mapped, gradients.hidden, {});
+  kernels().activate_backward(Activation::relu, chunk.hidden, chunk.hidden, gradients.hidden);
+  through_map(&FoldedWeights::mlp_input, chunk.middle, gradients.hidden, gradients.middle, gradients.mapped);
+  through_norm(&FoldedWeights::attention_norm, chunk.attended, chunk.first_scales, gradients.middle,
+               gradients.attended);
 
-  multiply({}, sums.to_output.weight, chunk.shares, {of.attended}, nullptr, sums.to_output.weight);
-  kernels().add_rows(of.attended, sums.to_output.bias);
-  multiply({}, of.shares, weights.to_output.weight, {of.attended.transposed()});
+  multiply({}, sums.to_output.weight, chunk.shares, {gradients.attended}, nullptr, sums.to_output.weight);
+  kernels().add_rows(gradients.attended, sums.to_output.bias);
+  multiply({}, gradients.shares, weights.to_output.weight, {gradients.attended.transposed()});
   for (int64_t head = 0; head < chunk.heads; ++head)
-    cell_kernels().attend_backward(chunk.head(head), chunk.of_head(of.shares, head),
+    cell_kernels().attend_backward(chunk.head(head), chunk.of_head(gradients.shares, head),
                                    sums.to_scores.bias + 2 * chunk.keys * head);
-  multiply({}, sums.to_scores.weight, of.shares, {input}, nullptr, sums.to_scores.weight);
-  multiply({}, input_gradient, of.shares.transposed(), {weights.to_scores.weight}, nullptr, of.attended);
+  multiply({}, sums.to_scores.weight, gradients.shares, {input}, nullptr, sums.to_scores.weight);
+  multiply({}, input_gradient, gradients.shares.transposed(), {weights.to_scores.weight}, nullptr, gradients.attended);
 }
 
 }  // namespace
