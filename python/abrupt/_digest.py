@@ -58,6 +58,8 @@ class _Describer:
             yield from self._parts_of_function(value, is_asked)
         elif isinstance(value, MethodType):
             yield from self.parts((value.__func__, value.__self__))
+        elif isinstance(value, staticmethod | classmethod | property | functools.cached_property):
+            yield from self.parts([getattr(value, member, None) for member in ("__func__", "fget", "func")])
         elif isinstance(value, functools.partial):
             yield from self.parts((value.func, value.args, value.keywords))
         elif isinstance(value, type):

@@ -103,7 +103,7 @@ class PartFinder {
           {detail::concat("the values and outputs of layer ", layer, ", with the token embeddings"), "values", layer},
           is_value, is_token);
     }
-    for (const int64_t layer : most_important(mlp_damages())) {
+    for (const int64_t layer : most_important(losses_without_mlps())) {
       const auto is_mlp = [&](const Parameter& parameter) {
         return parameter.component == Component::mlp && parameter.layer == layer;
       };
@@ -126,7 +126,7 @@ class PartFinder {
   bool has_first_weights() const { return subject_.run.checkpoints().front() == 0; }
 
   /// The loss with each layer's MLP replaced by its mean.
-  std::map<int64_t, double> mlp_damages() const {
+  std::map<int64_t, double> losses_without_mlps() const {
     std::map<int64_t, double> losses;
     for (const Parameter& parameter : model_.parameters()) {
       if (parameter.component == Component::mlp && parameter.layer) losses[*parameter.layer] = 0;
