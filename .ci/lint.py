@@ -51,10 +51,11 @@ def clang_tidy() -> bool:
         mark = PASSED / fingerprint(entry, settings)
         if mark.exists():
             return True
-        # Clang cannot read GCC's precompiled header. A database each, as a file may be built with several flag sets.
+        # Clang knows neither GCC's precompiled header nor its register allocator.
+        # A database each, as a file may be built with several flag sets.
         database = BUILD / "lint" / str(number)
         database.mkdir(parents=True, exist_ok=True)
-        command = re.sub(r"-Winvalid-pch -include \S+", "", entry["command"])
+        command = re.sub(r"-Winvalid-pch -include \S+|-fira-region=\S+", "", entry["command"])
         (database / "compile_commands.json").write_text(json.dumps([entry | {"command": command}]))
         tidy = ["clang-tidy", "--quiet", "-p", str(database), "--extra-arg=-w", entry["file"]]
         done = subprocess.run(tidy, capture_output=True, text=True)

@@ -1,5 +1,10 @@
-foreach(name nuclear_norm muon_update)
+set(programs nuclear_norm muon_update)
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64|amd64")
+  list(APPEND programs peak_rate)
+endif()
+foreach(name IN LISTS programs)
   add_executable(abrupt_${name} ${name}.cpp)
   target_compile_options(abrupt_${name} PRIVATE ${ABRUPT_WARNINGS} -O0)  # the library does the arithmetic
+  target_include_directories(abrupt_${name} PRIVATE ${PROJECT_SOURCE_DIR}/src)
   target_link_libraries(abrupt_${name} PRIVATE abrupt)
 endforeach()

@@ -8,7 +8,7 @@ from contextlib import ExitStack, closing
 from pathlib import Path
 from statistics import median
 
-from train_step import ADAM, QUICK_CONFIG, Benchmark, Peer, Settings, arguments, print_table, table_row, take_turns
+from train_step import ADAM, QUICK_CONFIG, Benchmark, Settings, arguments, print_table, table_row, take_turns
 
 VOCABULARY, WIDTH, MLP_WIDTH, LAYERS = 32_000, 512, 1376, 8
 # Weights far from zero, so that a peer that computes anything else has another loss.
@@ -35,7 +35,7 @@ def main() -> None:
     parser.add_argument("--length", type=int, default=256, help="tokens a sequence")
     options = parser.parse_args()
     benchmark = Benchmark(options)
-    precision, steps = benchmark.base["precision"], 3 if options.device == "cpu" else 50
+    precision, steps = benchmark.peer_precision, 3 if options.device == "cpu" else 50
 
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
@@ -50,13 +50,12 @@ def main() -> None:
             print(f"{kind}: the same loss, {trial} ms", file=sys.stderr)
         fastest = min(trials, key=lambda kind: min(trials[kind].rounds))
 
-        rate = stack.enter_context(
-            closing(Peer("product_rate.py", precision, options.device, benchmark.base["threads"]))
-        )
+        rate = stack.enter_context(closing(benchmark.peak_rate()))
         rate.measure(1)
         runners = {
             "abrupt, Adam": benchmark.ours(settings | ADAM),
             f"PyTorch, {fastest}, Adam": peers[fastest, precision].measure,
+            "abrupt, Adam, in fp32": benchmark.ours(settings | ADAM | {"precision": "fp32"}),
             "abrupt, SWAN": benchmark.ours(settings | {"optimizer": {"type": "swan"}}),
             "abrupt, fast SWAN": benchmark.ours(settings | {"optimizer": {"type": "swan", "whitening": "diagonal"}}),
             "abrupt, Muon": benchmark.ours(settings | {"optimizer": {"type": "muon"}}),

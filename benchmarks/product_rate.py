@@ -1,9 +1,8 @@
-"""The machine's rate: its best large matrix product. Answers as peer.py does, with the seconds that one FLOP takes."""
+"""A GPU's rate: its best large matrix product. Answers as peer.py does, with the seconds that one FLOP takes."""
 
 import json
 import sys
 import time
-from collections.abc import Callable
 
 import torch
 
@@ -14,20 +13,16 @@ def main() -> None:
     side = 8192 if device.type == "cuda" else 2048
     dtype = torch.bfloat16 if precision == "bf16" else torch.float32
     left, right, output = torch.randn(3, side, side, dtype=dtype, device=device)
-    products: list[Callable[[], object]] = [lambda: torch.mm(left, right, out=output)]
-    if device.type == "cpu" and precision == "fp32" and torch._C._has_mkldnn:  # oneDNN beats MKL on some processors
-        operands = left.to_mkldnn(), right.to_mkldnn()
-        products.append(lambda: torch.nn.functional.linear(*operands))
 
-    def seconds(product: Callable[[], object]) -> float:
+    def seconds() -> float:
         start = time.perf_counter()
-        product()
+        torch.mm(left, right, out=output)
         if device.type == "cuda":
             torch.cuda.synchronize(device)
         return (time.perf_counter() - start) / (2 * side**3)
 
     for line in sys.stdin:
-        samples = [min(map(seconds, products)) for _ in range(int(line))]
+        samples = [seconds() for _ in range(int(line))]
         print(json.dumps({"seconds": samples, "peak_memory_bytes": 0}), flush=True)
 
 

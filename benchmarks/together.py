@@ -29,7 +29,7 @@ def main() -> None:
 
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-        kinds = {(kind, benchmark.base["precision"]) for kind in options.peers}
+        kinds = {(kind, benchmark.peer_precision) for kind in options.peers}
         peers = benchmark.start_peers(kinds, folder, benchmark.export(shape, folder), stack)
         runners = {f"{options.runs} together": together, "one alone": benchmark.ours(shape.settings() | ADAM)}
         runners |= {f"one in PyTorch, {kind}": peer.measure for (kind, _), peer in peers.items()}

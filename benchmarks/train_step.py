@@ -21,6 +21,7 @@ QUICK_CONFIG = HERE.parent / "configs/quick.json"
 PEERS = ["eager-plain", "eager-fused", "compiled-plain", "compiled-fused"]
 # Keeps freed memory in the process, on huge pages, so that PyTorch does not fault its activations in anew each step.
 TUNED_ALLOCATOR = "glibc.malloc.mmap_max=0:glibc.malloc.trim_threshold=68719476736:glibc.malloc.hugetlb=1"
+LOSS_TOLERANCES = {"fp32": 1e-4, "int16": 1e-3, "bf16": 3e-2}
 
 Settings = dict[str, Any]
 Measure = Callable[[int], tuple[float, int]]  # from a number of steps to seconds a step and peak bytes
@@ -112,6 +113,18 @@ class Benchmark:
         self.base["kernels"] = options.kernels
         self.machine = self.abrupt("bench", QUICK_CONFIG, "--steps", 1, settings=self.base)
         self.base |= {"precision": self.machine["precision"], "threads": self.machine["threads"]}
+        self.peer_precision = "bf16" if self.base["precision"] == "bf16" else "fp32"  # PyTorch has no int16 products
+
+    def peak_rate(self) -> Peer:
+        """A program that times one operation of the fastest arithmetic that a step could use."""
+        precision, threads, instruction_set = (
+            self.base["precision"],
+            self.base["threads"],
+            self.machine["instruction_set"],
+        )
+        if instruction_set in ("avx2", "avx512", "amx"):
+            return Peer(COMMAND.with_name("abrupt_peak_rate"), instruction_set, precision, threads)
+        return Peer("product_rate.py", self.peer_precision, self.options.device, threads)
 
     def describe(self) -> str:
         return ", ".join(f"{key}: {self.machine[key]}" for key in ("hardware", "threads", "precision", "kernels"))
@@ -143,19 +156,19 @@ class Benchmark:
         }
         for (kind, precision), peer in peers.items():
             theirs = peer.answer()["loss"]
-            if not math.isclose(theirs, loss, rel_tol=1e-4 if self.base["precision"] == "fp32" else 3e-2):
+            if not math.isclose(theirs, loss, rel_tol=LOSS_TOLERANCES[self.base["precision"]]):
                 sys.exit(f"{kind} in {precision} computes a loss of {theirs}, but abrupt computes {loss}")
         return peers
 
     def run(self, name: str, shape: Shape) -> tuple[str, list[str]]:
         """A row of the main table, and some of the second."""
         print(f"{name}:", file=sys.stderr)
-        device, precision, threads = self.options.device, self.base["precision"], self.base["threads"]
+        device, threads = self.options.device, self.base["threads"]
         steps = max(3, min(100, int(2e11 / shape.flop()))) if device == "cpu" else 100
         with ExitStack() as stack:
             folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
             loss = self.export(shape, folder)
-            best_kinds = {(kind, precision) for kind in self.options.peers}
+            best_kinds = {(kind, self.peer_precision) for kind in self.options.peers}
             eager_kinds = {(kind, "fp32") for kind in PEERS if name == "quick" and kind.startswith("eager")}
             peers = self.start_peers(best_kinds | eager_kinds, folder, loss, stack)
             trials = take_turns({kind: peer.measure for kind, peer in peers.items()}, 2, max(1, steps // 4))
@@ -165,12 +178,12 @@ class Benchmark:
             def fastest(kinds: set[Kind]) -> Kind:
                 return min(kinds, key=lambda kind: min(trials[kind].rounds))
 
-            rate = stack.enter_context(closing(Peer("product_rate.py", precision, device, threads)))
+            rate = stack.enter_context(closing(self.peak_rate()))
             rate.measure(1)
             runners = {"ours": self.ours(shape.settings() | ADAM), "peer": peers[fastest(best_kinds)].measure}
             runners["product"] = lambda _: rate.measure(3)
+            runners["adam"] = self.ours(shape.settings() | ADAM | {"precision": "fp32"})
             if name == "quick" or (name != "paper" and device == "cpu"):
-                runners["adam"] = self.ours(shape.settings() | ADAM | {"precision": "fp32"})
                 runners["swan"] = self.ours(shape.settings() | {"precision": "fp32"})
             if name != "paper" and device == "cpu" and threads > 1:
                 runners["one thread"] = self.ours(shape.settings() | ADAM | {"threads": 1})
@@ -191,6 +204,8 @@ class Benchmark:
             f"{ours.memory / 1e6:.0f} / {peer_memory / 1e6:.0f}",
         )
         comparisons = [
+            ("adam", "ours", f"our fp32 against our {self.base['precision']}"),
+            ("peer", "adam", f"PyTorch in {self.peer_precision} against our fp32"),
             ("swan", "adam", "SWAN against Adam, in fp32"),
             ("one thread", "ours", f"1 thread against {threads}"),
             ("eager", "swan", "eager fp32 PyTorch with Adam, against the demo's SWAN"),
@@ -225,7 +240,7 @@ def arguments(description: str | None) -> argparse.ArgumentParser:
     parser.add_argument("--command", default=COMMAND, help="the abrupt command to time")
     parser.add_argument("--peers", nargs="+", choices=PEERS, default=PEERS, help="the kinds of PyTorch to try")
     parser.add_argument("--device", default="cpu", help="cpu, cuda or cuda:N")
-    parser.add_argument("--precision", choices=["auto", "fp32", "bf16"], default="auto")
+    parser.add_argument("--precision", choices=["auto", "fp32", "bf16", "int16"], default="auto")
     parser.add_argument("--kernels", choices=["tuned", "reference", "fused"], default="tuned")
     parser.add_argument("--threads", type=int, help="default: all cores")
     parser.add_argument("--rounds", type=int, default=3, help="how many turns each side takes")
@@ -246,7 +261,7 @@ def main() -> None:
     results = [benchmark.run(name, shape) for name, shape in options.shapes]
     print(benchmark.describe())
     print_table(
-        ["shape", "abrupt, ms", "PyTorch, ms", "fastest PyTorch", "speed-up", "rate, GFLOP/s", "our share", "peak MB"],
+        ["shape", "abrupt, ms", "PyTorch, ms", "fastest PyTorch", "speed-up", "peak GFLOP/s", "our share", "peak MB"],
         [row for row, _ in results],
     )
     if rows := [row for _, rows in results for row in rows]:

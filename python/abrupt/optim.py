@@ -92,7 +92,7 @@ class SWAN(_MatrixRule):
         beta: float | None = None,
         sequential: bool = False,
         whitening: Literal["newton_schulz", "diagonal", "quintic", "polar_express"] | None = None,
-        precision: Literal["fp32", "bf16"] | None = None,
+        precision: Literal["fp32", "bf16", "int16"] | None = None,
     ) -> None:
         given = (weight_decay, row_norm, norm_before_transpose, whiten, iterations, beta, sequential)
         super().__init__(params, lr, (*given, whitening, precision))

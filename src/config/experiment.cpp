@@ -41,10 +41,12 @@ SeededTask read_task(const Experiment& experiment) {
 void read_machine(Fields& fields, Experiment& experiment) {
   fields.read("device", experiment.device);
   if (!is_device_name(experiment.device)) fields.refuse("device", "but must be one of auto, cpu, cuda, cuda:N");
-  std::string precision = !experiment.precision ? "auto" : experiment.precision == Precision::fp32 ? "fp32" : "bf16";
-  fields.choose("precision", precision, {"fp32", "bf16", "auto"});
-  experiment.precision = precision == "fp32" ? Precision::fp32 : Precision::bf16;
-  if (precision == "auto") experiment.precision.reset();
+  const std::vector<std::string> precisions = {"fp32", "bf16", "int16", "auto"};
+  std::string precision = experiment.precision ? precisions.at(static_cast<size_t>(*experiment.precision)) : "auto";
+  fields.choose("precision", precision, precisions);
+  experiment.precision.reset();
+  if (precision != "auto")
+    experiment.precision = static_cast<Precision>(std::ranges::find(precisions, precision) - precisions.begin());
   fields.read("tf32", experiment.tf32);
   fields.choose("kernels", experiment.kernels, {"tuned", "reference", "fused"});
   fields.read("threads", experiment.threads, between(1, 1024));

@@ -82,12 +82,12 @@ at::Tensor mlp(const BlockCall& call, const at::Tensor& input, const LinearMap& 
 }  // namespace
 
 at::Tensor product(const at::Tensor& left, const at::Tensor& right, Precision precision) {
-  if (precision == Precision::fp32) return left.matmul(right);
+  if (precision != Precision::bf16) return left.matmul(right);
   return left.to(at::kBFloat16).matmul(right.to(at::kBFloat16)).to(left.scalar_type());
 }
 
 at::Tensor linear(const at::Tensor& input, const Affine& weights, Precision precision) {
-  if (precision == Precision::fp32) return at::linear(input, weights.weight, weights.bias);
+  if (precision != Precision::bf16) return at::linear(input, weights.weight, weights.bias);
   const auto output = product(input, weights.weight.t(), precision);
   return weights.bias.defined() ? output + weights.bias : output;
 }

@@ -169,8 +169,7 @@ bool edit_fits_kernels(const AttentionEdit& edit, const at::Tensor& input, int64
 
 SavedCall plan_call(const BlockCall& asked, const variable_list& tensors) {
   const int64_t positions = asked.input.size(1);
-  const bool bf16 = asked.compute.precision == Precision::bf16;
-  SavedCall call = {{asked.form, positions, block_data(tensors), bf16, {}}, {}, asked.edit};
+  SavedCall call = {{asked.form, positions, block_data(tensors), asked.compute.precision, {}}, {}, asked.edit};
   call.plan = cpu::plan_batch(call.block, asked.input.size(0));
   if (asked.form.position_encoding == PositionEncoding::rotary) {
     const at::Tensor turns =
@@ -188,10 +187,10 @@ std::optional<std::string> tuned_kernels(const BlockForm& form, const Compute& c
                                 position_encoding, rotary_base, rotary_fraction, rotary_scaling, head_width,
                                 query_key_norm, parallel_branches, attention_window] = form;
   if (parallel_branches && norm_place == NormPlace::post) return std::nullopt;
-  const bool serves = compute.kernels == Kernels::tuned && compute.device.is_cpu() &&
-                      (compute.precision == Precision::fp32 || cpu::has_bf16_kernels());
+  const bool serves =
+      compute.kernels == Kernels::tuned && compute.device.is_cpu() && cpu::has_kernels_for(compute.precision);
   if (!serves) return std::nullopt;
-  return compute.precision == Precision::fp32 ? cpu::kernels().name_in_fp32 : cpu::kernels().name;
+  return compute.precision == Precision::bf16 ? cpu::kernels().name : cpu::kernels().name_without_amx;
 }
 
 bool supports_block(const BlockCall& call) {

@@ -3,8 +3,8 @@
 #include <cmath>
 
 #include "ops/back_end.hpp"
-#include "ops/cpu/bf16.hpp"
 #include "ops/cpu/instruction_sets.hpp"
+#include "ops/cpu/rounding.hpp"
 #include "ops/cpu_tensors.hpp"
 #include "ops/custom_backward.hpp"
 #include "ops/readout.hpp"
@@ -12,28 +12,17 @@
 namespace abrupt::ops {
 namespace {
 
-/// The products of one readout, forward and back.
-class Products {
- public:
-  Products(const cpu::Matrix& states, const cpu::Matrix& weight, Precision precision)
-      : threads_(cpu::ThreadGroup::for_work(states.rows * states.columns * weight.rows)) {
-    if (precision != Precision::bf16) return;
-    pairs_ = cpu::allocate(cpu::paired_size(states.rows, states.columns) +
-                           cpu::paired_size(weight.rows, weight.columns) + cpu::paired_size(states.rows, weight.rows));
-  }
-
-  at::Tensor of(const cpu::Matrix& left, const cpu::Matrix& right, at::IntArrayRef sizes,
-                const float* bias = nullptr) const {
-    at::Tensor output = pooled_tensor(sizes);
-    pairs_ ? cpu::multiply_in_bf16(threads_, pairs_.get(), as_rows(output), left, {right}, bias)
-           : cpu::multiply(threads_, as_rows(output), left, {right}, bias);
-    return output;
-  }
-
- private:
-  cpu::ThreadGroup threads_;
-  cpu::Buffer pairs_;  // only in bf16
-};
+/// left × right + bias, as a tensor of these sizes.
+at::Tensor tuned_product(Precision precision, const cpu::Matrix& left, const cpu::Matrix& right, at::IntArrayRef sizes,
+                         const float* bias = nullptr) {
+  const auto threads = cpu::ThreadGroup::for_work(left.rows * left.columns * right.columns);
+  const cpu::Buffer left_pairs = cpu::allocate(cpu::rounded_size(precision, left.rows, left.columns)),
+                    right_pairs = cpu::allocate(cpu::rounded_size(precision, right.rows, right.columns));
+  at::Tensor output = pooled_tensor(sizes);
+  cpu::multiply_rounded(threads, as_rows(output), cpu::rounded_left(threads, precision, left, left_pairs.get()),
+                        cpu::rounded_right(threads, precision, right, right_pairs.get()), bias);
+  return output;
+}
 
 struct TunedReadout : torch::autograd::Function<TunedReadout> {
   /// `operands` are the states, the weight, and the bias if there is one.
@@ -43,22 +32,22 @@ struct TunedReadout : torch::autograd::Function<TunedReadout> {
     const cpu::Matrix states = as_rows(operands[0]), weight = as_rows(operands[1]);
     std::vector<int64_t> shape = operands[0].sizes().vec();
     shape.back() = weight.rows;
-    return Products(states, weight, precision)
-        .of(states, weight.transposed(), shape, operands.size() > 2 ? floats(operands[2]) : nullptr);
+    return tuned_product(precision, states, weight.transposed(), shape,
+                         operands.size() > 2 ? floats(operands[2]) : nullptr);
   }
 
   static variable_list backward(AutogradContext* context, const variable_list& output_gradients) {
     const variable_list operands = context->get_saved_variables();
     const at::Tensor gradient = output_gradients.front().contiguous();
     const cpu::Matrix states = as_rows(operands[0]), weight = as_rows(operands[1]), rows = as_rows(gradient);
-    const Products products(states, weight, recall<Precision>(context->saved_data));
+    const auto precision = recall<Precision>(context->saved_data);
     variable_list gradients(operands.size() + 1);   // the last is for the precision
     const bool plain = at::GradMode::is_enabled();  // so that there is a second derivative
     if (context->needs_input_grad(0))
-      gradients[0] = plain ? gradient.matmul(operands[1]) : products.of(rows, weight, operands[0].sizes());
+      gradients[0] = plain ? gradient.matmul(operands[1]) : tuned_product(precision, rows, weight, operands[0].sizes());
     if (context->needs_input_grad(1)) {
       gradients[1] = plain ? gradient.flatten(0, -2).t().mm(operands[0].flatten(0, -2))
-                           : products.of(rows.transposed(), states, operands[1].sizes());
+                           : tuned_product(precision, rows.transposed(), states, operands[1].sizes());
     }
     if (operands.size() > 2 && context->needs_input_grad(2)) gradients[2] = gradient.view({-1, weight.rows}).sum(0);
     return gradients;
@@ -107,8 +96,7 @@ struct TunedCrossEntropy : torch::autograd::Function<TunedCrossEntropy> {
 bool supports_read_out(const ReadOutCall& call) {
   const auto& [states, weights, compute] = call;
   const auto& [weight, bias] = weights;
-  if (compute.kernels != Kernels::tuned || (compute.precision == Precision::bf16 && !cpu::has_bf16_kernels()))
-    return false;
+  if (compute.kernels != Kernels::tuned || !cpu::has_kernels_for(compute.precision)) return false;
   return is_cpu_fp32(states) && is_cpu_fp32(weight) && states.numel() > 0 && weight.dim() == 2 &&
          weight.size(0) >= many_classes && weight.size(1) == states.size(-1) &&
          (!bias.defined() || (is_cpu_fp32(bias) && bias.sizes() == weight.sizes().slice(0, 1)));

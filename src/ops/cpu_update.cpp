@@ -70,7 +70,7 @@ at::Tensor tuned_balance(const BalanceCall& call) {
 bool supports_whiten(const WhitenCall& call) {
   const auto& [matrices, options, kernels] = call;
   [[maybe_unused]] const auto& [iterations, beta, sequential, method, precision] = options;
-  return is_for_cpu_kernels(matrices, kernels) && (!rounds_to_bf16(options) || cpu::has_bf16_kernels());
+  return is_for_cpu_kernels(matrices, kernels) && cpu::has_kernels_for(product_precision(options));
 }
 
 at::Tensor tuned_whiten(const WhitenCall& call) {

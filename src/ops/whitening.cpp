@@ -73,7 +73,7 @@ at::Tensor plain_whiten(const at::Tensor& matrices, const Whitening& options, Ke
   for (int64_t i = 1; options.method == WhiteningMethod::diagonal && i < options.iterations; ++i) {
     of_z = of_z * (options.beta * (3 - of_z.square().sum(-1, true)));
   }
-  if (rounds_to_bf16(options)) of_z = of_z.to(at::kBFloat16);
+  if (product_precision(options) == Precision::bf16) of_z = of_z.to(at::kBFloat16);
   at::Tensor of_y = of_z;
   for (const Polynomial& step : polynomials(options)) {
     const auto times_t = [&](const at::Tensor& factor) {

@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "abrupt/core/compute.hpp"
+#include "abrupt/core/precision.hpp"
 
 namespace abrupt {
 
@@ -34,8 +34,8 @@ std::vector<Polynomial> polynomials(const Whitening& options);
 double starting_norm(const Whitening& options);
 
 /// The two factors of a `sequential` iteration would round apart at once, so they stay in fp32.
-inline bool rounds_to_bf16(const Whitening& options) {
-  return options.precision == Precision::bf16 && !options.sequential;
+inline Precision product_precision(const Whitening& options) {
+  return options.sequential ? Precision::fp32 : options.precision;
 }
 
 }  // namespace abrupt

@@ -65,7 +65,7 @@ WhiteningKeys::WhiteningKeys(Fields& fields, WhiteningMethod method) {
     fields.refuse("iterations",
                   detail::concat("but with this whitening, beta and sequential it must be at most ", most));
   }
-  precision_ = choose_or_null<Precision>(fields, "precision", {"fp32", "bf16"});
+  precision_ = choose_or_null<Precision>(fields, "precision", {"fp32", "bf16", "int16"});
 }
 
 Whitening WhiteningKeys::in_step(const StepInfo& info) const {

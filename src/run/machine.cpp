@@ -5,10 +5,20 @@
 #include "config/parts.hpp"
 #include "core/device.hpp"
 #include "core/ranks.hpp"
+#include "ops/cpu/instruction_sets.hpp"
 #include "ops/cuda/block.hpp"
 #include "ops/cuda/tensors.hpp"
 
 namespace abrupt {
+namespace {
+
+Precision fastest_precision(c10::Device device, Kernels kernels) {
+  if (has_bf16(device)) return Precision::bf16;
+  return device.is_cpu() && kernels == Kernels::tuned && ops::cpu::has_fast_int16() ? Precision::int16
+                                                                                    : Precision::fp32;
+}
+
+}  // namespace
 
 Experiment resolved(Experiment experiment, c10::Device device) {
   if (!experiment.threads) experiment.threads = available_cores();
@@ -17,8 +27,7 @@ Experiment resolved(Experiment experiment, c10::Device device) {
 }
 
 Compute compute_of(const Experiment& experiment, c10::Device device) {
-  const Precision best = has_bf16(device) ? Precision::bf16 : Precision::fp32;
-  return {device, experiment.precision.value_or(best), experiment.kernels};
+  return {device, experiment.precision.value_or(fastest_precision(device, experiment.kernels)), experiment.kernels};
 }
 
 int64_t rank_count() { return Ranks::joined() != nullptr ? Ranks::joined()->count() : 1; }

@@ -123,9 +123,10 @@ inline void expect_matches_definition(const Case& block, const Compute& compute 
   const auto actual = results(block, leaves(block.tensors, at::kFloat, compute.device), compute);
   const auto expected = results(block, leaves(block.tensors, at::kDouble), reference());
   const int64_t rows = block.tensors[0].size(0) * block.tensors[0].size(1);
-  // In bf16, a dozen roundings lie on the way there and back.
-  const double tolerance = compute.precision == Precision::bf16
-                               ? bf16_tolerance(12)
+  // In 16 bits, a dozen roundings lie on the way there and back.
+  const double tolerance = compute.precision == Precision::bf16 ? bf16_tolerance(12)
+                           : compute.precision == Precision::int16
+                               ? int16_tolerance(12)
                                : fp32_tolerance(rows + block.tensors[0].size(2) + block.tensors[11].size(0), 4);
   for (size_t index = 0; index < actual.size(); ++index) {
     if (!expected[index].defined()) continue;

@@ -47,7 +47,7 @@ TEST_P(TunedReadout, MatchesItsDefinitionOnRandomShapes) {
 }
 
 TEST_P(TunedReadout, InBf16RoundsItsOperandsAndNothingElse) {
-  if (!cpu::has_bf16_kernels()) GTEST_SKIP() << "no bf16 products here";
+  if (!cpu::has_kernels_for(Precision::bf16)) GTEST_SKIP() << "no bf16 products here";
   const auto rounded = [](const at::Tensor& tensor) { return tensor.to(at::kBFloat16).to(at::kFloat); };
   for (int trial = 0; trial < 6; ++trial) {
     at::set_num_threads(1 + trial % 3);
@@ -59,6 +59,18 @@ TEST_P(TunedReadout, InBf16RoundsItsOperandsAndNothingElse) {
       return linear(operand(0), {operand(1), t[2]}, Precision::fp32);
     };
     expect_matches_definition(inputs, rounded(normal({rows, classes})), test::fp32_tolerance(classes), operation);
+  }
+}
+
+TEST_P(TunedReadout, MatchesItsDefinitionInInt16) {
+  for (int trial = 0; trial < 3; ++trial) {
+    at::set_num_threads(1 + trial);
+    const int64_t rows = between(1, 70), width = between(1, 70), classes = many_classes + between(0, 300);
+    expect_matches_definition(
+        {normal({rows, width}), normal({classes, width}), normal({classes})}, normal({rows, classes}),
+        test::int16_tolerance(2), [&](const Tensors& t, Kernels kernels) {
+          return read_out(t[0], {t[1], t[2]}, {.precision = Precision::int16, .kernels = kernels});
+        });
   }
 }
 

@@ -34,7 +34,8 @@ TEST_P(TunedBlock, IsNamedAfterItsInstructionSet) {
   const std::string name = GetParam()->name;
   EXPECT_EQ(block_kernels({}, {}), name == "amx" ? "avx512" : name);
   EXPECT_EQ(block_kernels({}, {.kernels = Kernels::reference}), "reference");
-  EXPECT_EQ(block_kernels({}, {.precision = Precision::bf16}), cpu::has_bf16_kernels() ? name : "reference");
+  EXPECT_EQ(block_kernels({}, {.precision = Precision::bf16}),
+            cpu::has_kernels_for(Precision::bf16) ? name : "reference");
   EXPECT_EQ(block_kernels({}, {.device = c10::kCUDA}), "libtorch");
 }
 
@@ -81,7 +82,7 @@ TEST_P(TunedBlock, MatchesItsDefinitionWithAnyPartsOfPythiaQwenOlmoAndMistral) {
     if (form.causal && between(0, 2) > 0) form.attention_window = between(2, shape.positions + 1);
     const Case block = make(shape, form, between(0, 1) > 0);
     expect_matches_definition(block);
-    if (cpu::has_bf16_kernels()) expect_matches_definition(block, {.precision = Precision::bf16});
+    if (cpu::has_kernels_for(Precision::bf16)) expect_matches_definition(block, {.precision = Precision::bf16});
     EXPECT_TRUE(runs_on_kernels(block)) << "the definition ran in place of the kernels";
   }
 }
@@ -106,7 +107,7 @@ TEST_P(TunedBlock, MatchesItsDefinitionOnALlamaWhoseProductsTheThreadsShare) {
 }
 
 TEST_P(TunedBlock, MatchesItsDefinitionInBf16) {
-  if (!cpu::has_bf16_kernels()) GTEST_SKIP() << "no bf16 products here";
+  if (!cpu::has_kernels_for(Precision::bf16)) GTEST_SKIP() << "no bf16 products here";
   const Compute bf16 = {.precision = Precision::bf16};
   for (int trial = 0; trial < 30; ++trial) {
     const Shape shape = {between(1, 13), between(2, 37), between(1, 5), between(16, 37), between(16, 150)};
@@ -123,7 +124,7 @@ TEST_P(TunedBlock, MatchesItsDefinitionInBf16) {
 }
 
 TEST_P(TunedBlock, MatchesItsDefinitionOnLlamasInBf16) {
-  if (!cpu::has_bf16_kernels()) GTEST_SKIP() << "no bf16 products here";
+  if (!cpu::has_kernels_for(Precision::bf16)) GTEST_SKIP() << "no bf16 products here";
   for (int trial = 0; trial < 12; ++trial) {
     const int64_t key_heads = between(1, 3);
     const Shape small = {between(1, 9), between(2, 70), key_heads * between(1, 3), 2 * between(8, 19),
@@ -133,6 +134,23 @@ TEST_P(TunedBlock, MatchesItsDefinitionOnLlamasInBf16) {
     expect_matches_definition(make(trial == 2 ? Shape{2, 67, 6, 64, 701} : small, llama_form(key_heads), false),
                               {.precision = Precision::bf16});
   }
+}
+
+TEST_P(TunedBlock, MatchesItsDefinitionInInt16) {
+  const Compute int16 = {.precision = Precision::int16};
+  for (int trial = 0; trial < 30; ++trial) {
+    const int64_t key_heads = between(1, 3);
+    const Shape shape = {between(1, 13), between(2, 37), key_heads * between(1, 2), 2 * between(8, 19),
+                         between(16, 150)};
+    SCOPED_TRACE(detail::concat("trial ", trial));
+    at::set_num_threads(1 + trial % 3);
+    BlockForm form = trial % 2 == 0 ? random_form(*this) : llama_form(key_heads);
+    if (form.activation == Activation::relu) form.activation = Activation::gelu;  // as in bf16
+    expect_matches_definition(make(shape, form, between(0, 3) > 0), int16);
+  }
+  const Case large = make({2, 17, 4, 96, 1101});
+  expect_matches_definition(large, int16);
+  EXPECT_FALSE(run_block(large.form, large.tensors, int16).equal(run_block(large.form, large.tensors)));
 }
 
 TEST_P(TunedBlock, MatchesItsDefinitionOnBertsOfEverySize) {

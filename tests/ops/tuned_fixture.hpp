@@ -23,6 +23,9 @@ inline double fp32_tolerance(int64_t terms, int stages = 1) {
 /// The same after that many roundings to bf16, which keeps 8 bits.
 inline double bf16_tolerance(int roundings) { return roundings / 256.0; }
 
+/// And to int16, which in a block of 768 terms keeps 11 bits of a typical one.
+inline double int16_tolerance(int roundings) { return roundings / 2048.0; }
+
 /// Seeded sizes and values, for a fixture.
 class Draws {
  public:

@@ -51,6 +51,10 @@ TEST_P(TunedWhitening, EachMethodMatchesItsDefinitionInEitherPrecision) {
     EXPECT_TRUE(
         test::near(whiten(matrices, options, Kernels::tuned), exact, test::fp32_tolerance(columns, int(stages))))
         << trial;
+    options.precision = Precision::int16;
+    EXPECT_TRUE(test::near(whiten(matrices, options, Kernels::tuned), exact,
+                           test::int16_tolerance(int(2 + (trial % 4 < 2 ? 2 : 6) * options.iterations))))
+        << trial;
     options.precision = Precision::bf16;
     EXPECT_TRUE(test::near(whiten(matrices, options, Kernels::tuned), exact,
                            test::bf16_tolerance(int(2 + (trial % 4 < 2 ? 2 : 6) * options.iterations))))
@@ -58,15 +62,17 @@ TEST_P(TunedWhitening, EachMethodMatchesItsDefinitionInEitherPrecision) {
   }
 }
 
-TEST_P(TunedWhitening, StaysBoundedInBf16OnGradientsOfLowRank) {
+TEST_P(TunedWhitening, StaysBoundedIn16BitsOnGradientsOfLowRank) {
   for (const auto method : {WhiteningMethod::newton_schulz, WhiteningMethod::quintic, WhiteningMethod::polar_express}) {
     for (const int64_t rank : {1, 2, 7}) {
       for (const int64_t columns : {64, 200}) {
         const auto matrices = normal({4, 64, rank}).matmul(normal({4, rank, columns}));
         matrices[0].fill_(1);
-        const auto whitened = whiten(matrices, {.method = method, .precision = Precision::bf16}, Kernels::tuned);
-        // Muon's quintic takes no value of its range beyond 1.21, and the others end at 1.
-        EXPECT_LE(at::linalg_svdvals(whitened).max().item<float>(), 1.25) << int(method) << " " << rank;
+        for (const Precision precision : {Precision::bf16, Precision::int16}) {
+          const auto whitened = whiten(matrices, {.method = method, .precision = precision}, Kernels::tuned);
+          // Muon's quintic takes no value of its range beyond 1.21, and the others end at 1.
+          EXPECT_LE(at::linalg_svdvals(whitened).max().item<float>(), 1.25) << int(method) << " " << rank;
+        }
       }
     }
   }

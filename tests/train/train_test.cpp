@@ -27,6 +27,7 @@ TEST_P(Training, ResumedRunMatchesUninterruptedRunBitForBit) {
       {"threads=2", "optimizer.type=swan"},
       {"optimizer.type=sgd", "optimizer.momentum=0.9", "optimizer.dampening=0.5"},
       {"precision=bf16", "train.schedule.decay=cosine"},
+      {"precision=int16"},
       // Head widths and numbers of tokens at which a GPU takes the kernels that it takes for the paper's model.
       {"model.width=48", "model.mlp_width=40", "train.batch_size=210", "optimizer.type=swan"},
       {"model.width=48", "model.mlp_width=40", "train.batch_size=210", "precision=bf16"},
@@ -102,7 +103,7 @@ TEST_P(Training, FusedAndReplayedStepsFollowTheReferenceOnTheCpu) {
 }
 
 TEST_P(Training, LowersTheLossInEachPrecision) {
-  for (const char* precision : {"precision=fp32", "precision=bf16", "tf32=true"}) {
+  for (const char* precision : {"precision=fp32", "precision=bf16", "precision=int16", "tf32=true"}) {
     const Scratch scratch;
     const Table rows =
         train(tiny(device(), {precision, "train.steps=150", "train.checkpoint_every=150"}), scratch / "run").metrics();

@@ -2,10 +2,9 @@
 
 #include <c10/core/Device.h>
 
-namespace abrupt {
+#include "abrupt/core/precision.hpp"
 
-/// The precision of matrix products. Weights, sums and the loss are always fp32.
-enum class Precision { fp32, bf16 };
+namespace abrupt {
 
 /// What runs a model's operations: the fastest code that has passed its tests on the device, the plain LibTorch
 /// definitions, or on any device the GPU's code, with this library's own CUDA kernels and graphs where it has them.

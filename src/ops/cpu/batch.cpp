@@ -4,8 +4,8 @@
 #include <cstdlib>
 #include <vector>
 
-#include "ops/cpu/bf16.hpp"
 #include "ops/cpu/instruction_sets.hpp"
+#include "ops/cpu/rounding.hpp"
 
 namespace abrupt::ops::cpu {
 namespace {
@@ -37,10 +37,7 @@ Buffer prepare_operands(Block& block, const Plan& plan, bool transposed) {
   Buffer memory = allocate(size);
   ThreadGroup{std::max(plan.workers.size, plan.threads.size)}.split(maps, 1, [&](int64_t first, int64_t count) {
     for (int64_t part = first; part < first + count; ++part) {
-      const Matrix matrix = block.operands[part].matrix;
-      float* panels = memory.get() + offsets[part];
-      block.operands[part] =
-          block.bf16 ? pack_in_bf16(matrix, panels) : Operand{matrix, kernels().pack(matrix, panels)};
+      block.operands[part] = packed_right(block.precision, block.operands[part].matrix, memory.get() + offsets[part]);
     }
   });
   return memory;
@@ -52,7 +49,8 @@ int64_t longest_chunk(const Block& block, const Plan& plan, int64_t sequences) {
 
 /// A stream over `floats` from `start` on, or back if negative, that lasts as long as so many multiply-adds.
 Lookahead stream(const Block& block, const float* start, int64_t floats, int64_t operations) {
-  const int64_t fetches = divide_up(operations, (block.bf16 ? 4 : 2) * tile_rows * kernels().panel_width);
+  const int64_t fetches =
+      divide_up(operations, (block.precision == Precision::bf16 ? 4 : 2) * tile_rows * kernels().panel_width);
   const int64_t step = std::min(4 * cache_line, divide_up(4 * std::abs(floats), fetches));
   return {.address = reinterpret_cast<uintptr_t>(start), .step = floats < 0 ? -step : step};
 }

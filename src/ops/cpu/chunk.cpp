@@ -1,8 +1,8 @@
 #include "ops/cpu/chunk.hpp"
 
-#include "ops/cpu/bf16.hpp"
 #include "ops/cpu/instruction_sets.hpp"
 #include "ops/cpu/rounded_mlp.hpp"
+#include "ops/cpu/rounding.hpp"
 
 namespace abrupt::ops::cpu {
 namespace {
@@ -17,19 +17,26 @@ struct Steps : Chunk {
   const KernelTable& table = kernels();
   int64_t group = block.query_width() / block.key_width();  ///< the query heads that share keys and values
 
-  void product(const Matrix& output, const Matrix& left, const Operand& right, const float* bias, const Matrix& addend,
-               Lookahead* ahead) const {
-    block.bf16 ? multiply_in_bf16(threads, scratch.pairs, output, left, right, bias, addend, ahead)
-               : multiply(threads, output, left, right, bias, addend, ahead);
+  // Each of these three reuses its memory, so its result lasts until its next call.
+  Operand as_left(const Matrix& matrix) const {
+    return rounded_left(threads, block.precision, matrix, scratch.left_pairs);
+  }
+  Operand as_right(const Matrix& matrix) const {
+    return rounded_right(threads, block.precision, matrix, scratch.right_pairs);
+  }
+  Operand weights_of(Part part) const {
+    const Operand& weights = block.operands[part];
+    if (weights.precision == block.precision) return weights;
+    return rounded_right(threads, block.precision, weights.matrix, scratch.weight_pairs);
   }
 
-  void map(Part part, const Matrix& input, const Matrix& output, const Matrix& addend = {}) const {
-    product(output, input, block.operands[part], block.weights[part].bias, addend, saved_ahead());
+  void map(Part part, const Operand& input, const Matrix& output, const Matrix& addend = {}) const {
+    multiply_rounded(threads, output, input, weights_of(part), block.weights[part].bias, addend, saved_ahead());
   }
 
   void map_backward(Part part, const Matrix& gradient, const Matrix& input_gradient, const Matrix& addend = {}) const {
     Lookahead* ahead = upcoming != nullptr && part <= value ? &upcoming->rows[part] : saved_ahead();
-    product(input_gradient, gradient, block.operands[part], nullptr, addend, ahead);
+    multiply_rounded(threads, input_gradient, as_left(gradient), weights_of(part), nullptr, addend, ahead);
   }
 
   void add_bias_gradient(Part part, const Matrix& gradient) const {
@@ -39,9 +46,10 @@ struct Steps : Chunk {
     });
   }
 
-  void add_map_gradients(Part part, const Matrix& input, const Matrix& gradient) const {
+  void add_map_gradients(Part part, const Operand& input, const Matrix& gradient) const {
     const Matrix& sum = (*sums)[part].weight;
-    if (sum.data != nullptr) product(sum, gradient.transposed(), {input}, nullptr, so_far(sum), saved_ahead());
+    if (sum.data != nullptr)
+      multiply_rounded(threads, sum, as_left(gradient.transposed()), input, nullptr, so_far(sum), saved_ahead());
     add_bias_gradient(part, gradient);
   }
 
@@ -117,9 +125,10 @@ struct Steps : Chunk {
 
   void attention(const Matrix& input, const Matrix& output, const Matrix& residual) const {
     const bool normalizes = block.form.query_key_norm != QueryKeyNorm::none;
-    map(query, input, normalizes ? saved.head_norms[0].state : saved.heads.query);
-    map(key, input, normalizes ? saved.head_norms[1].state : saved.heads.key);
-    map(value, input, saved.heads.value);
+    const Operand rounded_input = as_left(input);
+    map(query, rounded_input, normalizes ? saved.head_norms[0].state : saved.heads.query);
+    map(key, rounded_input, normalizes ? saved.head_norms[1].state : saved.heads.key);
+    map(value, rounded_input, saved.heads.value);
     each_head_norm(saved.heads, [&](Part part, const Matrix& state, RowScale* scales, const Matrix& normalized) {
       normalize(part, state, normalized, scales);
     });
@@ -129,13 +138,13 @@ struct Steps : Chunk {
       if (index % group == 0) rotate(one.key, 1);
       table.attend(one, sight(index), pattern, memory);
     });
-    map(attention_output, saved.heads.mixed, output, residual);
+    map(attention_output, as_left(saved.heads.mixed), output, residual);
   }
 
   void attention_backward(const Matrix& input, const Matrix& gradient, const Matrix& input_gradient,
                           const Matrix& addend) const {
     const Head& gradients = scratch.head_gradients;
-    add_map_gradients(attention_output, saved.heads.mixed, gradient);
+    add_map_gradients(attention_output, as_right(saved.heads.mixed), gradient);
     map_backward(attention_output, gradient, gradients.mixed);
     each_head([&](int64_t index, float* pattern, float* memory) {
       const Head one = head(gradients, index);
@@ -146,26 +155,28 @@ struct Steps : Chunk {
     each_head_norm(gradients, [&](Part part, const Matrix& state, const RowScale* scales, const Matrix& own) {
       normalize_backward(part, state, scales, own, own);
     });
+    const Operand rounded_input = as_right(input);
     map_backward(query, gradients.query, input_gradient, addend);
-    add_map_gradients(query, input, gradients.query);
+    add_map_gradients(query, rounded_input, gradients.query);
     map_backward(key, gradients.key, input_gradient, input_gradient);
-    add_map_gradients(key, input, gradients.key);
+    add_map_gradients(key, rounded_input, gradients.key);
     map_backward(value, gradients.value, input_gradient, input_gradient);
-    add_map_gradients(value, input, gradients.value);
+    add_map_gradients(value, rounded_input, gradients.value);
   }
 
   void mlp(const Matrix& input, const Matrix& output, const Matrix& residual) const {
     if (block.on_amx()) return rounded_mlp(*this, input, output, residual);
     const bool gated = block.form.gated_mlp;
-    map(gated ? mlp_gate : mlp_input, input, saved.hidden.gate);
-    if (gated) map(mlp_input, input, saved.hidden.linear);
+    const Operand rounded_input = as_left(input);
+    map(gated ? mlp_gate : mlp_input, rounded_input, saved.hidden.gate);
+    if (gated) map(mlp_input, rounded_input, saved.hidden.linear);
     threads.split(input.rows, 1, [&](int64_t first, int64_t count) {
       const Gated hidden = row_range(saved.hidden, first, count);
       const Matrix activated = scratch.activated.row_range(first, count);
       gated ? table.activate_gated(block.form.activation, hidden, activated)
             : table.activate(block.form.activation, hidden.gate, activated);
     });
-    map(mlp_output, scratch.activated, output, residual);
+    map(mlp_output, as_left(scratch.activated), output, residual);
   }
 
   void mlp_backward(const Matrix& input, const Matrix& gradient, const Matrix& input_gradient,
@@ -183,11 +194,12 @@ struct Steps : Chunk {
       gated ? table.activate_gated_backward(block.form.activation, hidden, activated, own)
             : table.activate_backward(block.form.activation, hidden.gate, activated, own.gate);
     });
-    add_map_gradients(mlp_output, scratch.activated, gradient);
-    add_map_gradients(gated ? mlp_gate : mlp_input, input, gradients.gate);
+    add_map_gradients(mlp_output, as_right(scratch.activated), gradient);
+    const Operand rounded_input = as_right(input);
+    add_map_gradients(gated ? mlp_gate : mlp_input, rounded_input, gradients.gate);
     map_backward(gated ? mlp_gate : mlp_input, gradients.gate, input_gradient, addend);
     if (!gated) return;
-    add_map_gradients(mlp_input, input, gradients.linear);
+    add_map_gradients(mlp_input, rounded_input, gradients.linear);
     map_backward(mlp_input, gradients.linear, input_gradient, input_gradient);
   }
 

@@ -49,9 +49,10 @@ struct Block {
   BlockForm form;
   int64_t positions = 0;
   BlockData weights;
-  bool bf16 = false;  ///< for the maps' products. Attention's stay in fp32
-  Turns turns;        ///< absent unless the form is rotary
-  /// The maps' weights as the pass in hand multiplies by them: transposed going forward.
+  Precision precision = Precision::fp32;  ///< of the maps' products. Attention's stay in fp32
+  Turns turns;                            ///< absent unless the form is rotary
+  /// The maps' weights as the pass in hand multiplies by them: transposed going forward. Those of a
+  /// small block are rounded and packed.
   std::array<Operand, map_count> operands = {};
   EditData offsets{}, own_share{}, given{};
 
@@ -89,8 +90,8 @@ struct Saved {
 struct Scratch {
   Scratch(Arena& arena, const Block& block, int64_t rows, ThreadGroup threads, bool backward);
 
-  Matrix attention;  ///< a row for each member of the thread group
-  float* pairs;      ///< of a product in bf16
+  Matrix attention;                                ///< a row for each member of the thread group
+  float *left_pairs, *right_pairs, *weight_pairs;  ///< for the rounded operands of a product
   Matrix activated;
   Gated hidden_gradient;
   Matrix middle_gradient, norm_gradient;

@@ -1,8 +1,8 @@
 #include <algorithm>
 
-#include "ops/cpu/bf16.hpp"
 #include "ops/cpu/chunk.hpp"
 #include "ops/cpu/instruction_sets.hpp"
+#include "ops/cpu/rounding.hpp"
 
 // Where the arrays of a chunk lie.
 
@@ -39,11 +39,10 @@ std::array<Saved::AtNorm, 2> place_head_norms(Arena& arena, int64_t rows, const 
           place_norm(arena, rows, block.key_width(), block.form.heads)};
 }
 
-/// Enough for the pairs of two activations, or of one and a map's weights.
-int64_t pairs_size(const Block& block, int64_t rows) {
-  const int64_t widest = std::max({block.width(), block.query_width(), block.mlp_width()});
-  const int64_t activation = paired_size(rows, widest);
-  return activation + std::max({activation, paired_size(widest, block.width()), paired_size(block.width(), widest)});
+/// Room to round that many rows of the block's widest activation.
+float* place_pairs(Arena& arena, int64_t rows, const Block& block) {
+  return arena.floats(
+      rounded_size(block.precision, rows, std::max({block.width(), block.query_width(), block.mlp_width()})));
 }
 
 Scratch::Rounded place_rounded(Arena& arena, int64_t rows, const Block& block, bool backward) {
@@ -58,7 +57,7 @@ Scratch::Rounded place_rounded(Arena& arena, int64_t rows, const Block& block, b
 
 }  // namespace
 
-bool Block::on_amx() const { return bf16 && kernels().amx != nullptr; }
+bool Block::on_amx() const { return runs_on_amx(precision); }
 
 Saved::Saved(Arena& arena, const Block& block, int64_t rows)
     : head_norms(place_head_norms(arena, rows, block)),
@@ -73,7 +72,9 @@ Saved::Saved(Arena& arena, const Block& block, int64_t rows)
 
 Scratch::Scratch(Arena& arena, const Block& block, int64_t rows, ThreadGroup threads, bool backward)
     : attention(arena.matrix(threads.size, (2 * block.positions + block.head_width()) * kernels().panel_width)),
-      pairs(arena.floats(block.bf16 ? pairs_size(block, rows) : 0)),
+      left_pairs(place_pairs(arena, rows, block)),
+      right_pairs(place_pairs(arena, backward ? rows : 0, block)),
+      weight_pairs(place_pairs(arena, block.width(), block)),
       activated(arena.matrix(block.on_amx() ? 0 : rows, block.mlp_width())),
       rounded(place_rounded(arena, block.on_amx() ? rows : 0, block, backward)) {
   if (!backward) return;

@@ -45,9 +45,16 @@ std::vector<const KernelTable*> supported_kernels() {
 
 const KernelTable& kernels() { return *current_kernels(); }
 
-bool has_bf16_kernels() {
+bool has_kernels_for(Precision precision) {
 #ifdef ABRUPT_X86_KERNELS
-  return kernels().pair_columns != nullptr && __builtin_cpu_supports("avx512bf16");
+  if (kernels().pair_columns != nullptr && __builtin_cpu_supports("avx512bf16")) return true;
+#endif
+  return precision != Precision::bf16;
+}
+
+bool has_fast_int16() {
+#ifdef ABRUPT_X86_KERNELS
+  return &kernels() == &avx512_kernels && __builtin_cpu_supports("avx512vnni");
 #else
   return false;
 #endif

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "ops/cpu/bf16.hpp"
 #include "ops/cpu/instruction_sets.hpp"
+#include "ops/cpu/rounding.hpp"
 
 namespace abrupt::ops::cpu {
 namespace {
@@ -35,8 +35,8 @@ void round_piece(const Piece& piece, const Result& result) {
 
 }  // namespace
 
-Iterates::Iterates(ThreadGroup threads, bool bf16)
-    : threads_(threads), bf16_(bf16), amx_(bf16 && kernels().amx != nullptr) {}
+Iterates::Iterates(ThreadGroup threads, Precision precision)
+    : threads_(threads), precision_(precision), amx_(runs_on_amx(precision)) {}
 
 Iterate Iterates::place(int64_t rows, int64_t columns, unsigned uses) {
   const auto lay_out = [&](Arena& arena) -> Iterate {
@@ -81,10 +81,12 @@ void Iterates::multiply(const IterateProduct& product, std::initializer_list<Res
   if (product.addend_factor != 0) scale_rows(threads_, right, {first.iterate, 0, product.addend_factor});
   const Matrix addend = product.addend_factor != 0 ? output : Matrix{};
 
-  const Buffer pairs = bf16_ ? allocate(2 * paired_size(left.rows, std::max(left.columns, right.columns))) : nullptr;
-  Arena arena(pairs.get());
-  const Operand factor = bf16_ ? paired_right(threads_, right, arena) : Operand{right};
-  const Matrix rows = bf16_ ? paired_left(threads_, left, arena) : left;
+  const int64_t left_size = round_up(rounded_size(precision_, left.rows, left.columns), cache_line);
+  const Buffer pairs = allocate(left_size + rounded_size(precision_, right.rows, right.columns));
+  const Operand rows = rounded_left(threads_, precision_, left, pairs.get());
+  const bool is_gram = product.transposes_right && &product.left == &product.right;
+  const Operand factor =
+      is_gram ? rows.transposed() : rounded_right(threads_, precision_, right, pairs.get() + left_size);
   product.symmetric&& output.rows >= least_symmetric_rows
       ? multiply_symmetric(threads_, output, rows, factor, addend)
       : cpu::multiply(threads_, output, rows, factor, nullptr, addend);

@@ -36,7 +36,7 @@ struct IterateProduct {
 
 class Iterates {
  public:
-  Iterates(ThreadGroup threads, bool bf16);
+  Iterates(ThreadGroup threads, Precision precision);
 
   /// Room for a matrix that may have these uses.
   Iterate place(int64_t rows, int64_t columns, unsigned uses);
@@ -51,7 +51,8 @@ class Iterates {
   void multiply_on_amx(const IterateProduct& product, std::initializer_list<Result> results) const;
 
   ThreadGroup threads_;
-  bool bf16_, amx_;
+  Precision precision_;
+  bool amx_;
   std::vector<Buffer> memory_;
 };
 

@@ -22,9 +22,10 @@ function(abrupt_add_cpu_kernels target)
     target_include_directories(${objects} PRIVATE ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/src)
     target_compile_definitions(${objects} PRIVATE ABRUPT_TABLE=${name}_kernels ABRUPT_TABLE_NAME="${name}")
     # Optimised in every build type. The code says where to fuse a multiply-add, so that all tiles round alike.
-    # GCC's rewriting of loop indices costs a small tile more in setting up than it saves.
+    # GCC's rewriting of loop indices costs a small tile more in setting up than it saves. And where it
+    # allocates registers loop by loop, it moves a tile's sums about within the innermost one.
     target_compile_options(${objects} PRIVATE ${ABRUPT_WARNINGS} ${${name}_options} -O2 -ffp-contract=off
-                           -fno-math-errno $<$<CXX_COMPILER_ID:GNU>:-fno-ivopts> ${ARGN})
+                           -fno-math-errno "$<$<CXX_COMPILER_ID:GNU>:-fno-ivopts;-fira-region=one>" ${ARGN})
     target_sources(${target} PRIVATE $<TARGET_OBJECTS:${objects}>)
   endforeach()
 endfunction()

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 
+#include "abrupt/core/precision.hpp"
 #include "abrupt/ops/block_form.hpp"
 #include "ops/adam_rates.hpp"
 
@@ -50,7 +51,7 @@ struct Lookahead {
   const float* const* line = nullptr;  ///< one for every four terms that a tile sums
   const float* const* lines_end = nullptr;
   uintptr_t address = 0;
-  int64_t step = 0;  ///< of the stream: bytes, for every two terms
+  int64_t step = 0;  ///< of the stream: bytes, for every two terms, or four in bf16
 };
 
 /// output = left × right + bias + addend. The last two may be absent, and the addend may be the output.
@@ -61,7 +62,10 @@ struct Product {
   const float* bias = nullptr;
   Matrix addend = {};
   Lookahead* lookahead = nullptr;
-  bool paired = false;  ///< each float of `left` and `right` holds two terms in bf16
+  Precision precision = Precision::fp32;  ///< in any other, each float of `left` and `right` holds two rounded terms
+  /// In int16, what one unit stands for in each row of `left`, and in each column of `right`.
+  const float* row_scales = nullptr;
+  const float* column_scales = nullptr;
 };
 
 /// An operand in bf16, as AMX reads it. Its `outer` axis is a left operand's rows and a right one's columns. Each block
@@ -145,16 +149,19 @@ struct SumOfExponentials {
 
 struct KernelTable {
   const char* name;
-  const char* name_in_fp32;  ///< of the table whose fp32 code this one has
+  const char* name_without_amx;  ///< of the table that has the same code for every precision but bf16
   int64_t panel_width;
 
   /// Copies a matrix, or a transposed view, into contiguous panels with zeros after its last column.
   Panels (*pack)(const Matrix& source, float* panels);
   void (*multiply)(const Product& product);
   /// Round each two neighbouring columns, or rows, to bf16 and into one float. An odd one out is paired with zero.
-  /// Null in a table that has no paired products.
+  /// Null in a table that has no products in bf16.
   void (*pair_columns)(const Matrix& input, const Matrix& output);
   void (*pair_rows)(const Matrix& input, const Matrix& output);
+  /// Scale each row, or each column, to int16, and write the scales. Of n terms, pair i holds terms i and i + ⌈n / 2⌉.
+  void (*quantize_rows)(const Matrix& input, const Matrix& pairs, float* scales);
+  void (*quantize_columns)(const Matrix& input, const Matrix& pairs, float* scales);
   const AmxKernels* amx = nullptr;  ///< null on a processor without AMX
   void (*copy_transposed)(const Matrix& input, const Matrix& output);
   void (*add)(int64_t count, const float* terms, float* sums);

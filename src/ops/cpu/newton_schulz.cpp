@@ -19,7 +19,7 @@ constexpr unsigned as_either = as_left | as_right, as_any = as_either | as_trans
 constexpr size_t most_steps_in_group = 5;
 /// Each step multiplies the rounding errors of the Gram matrix by linear². A group ends before they have grown by more
 /// than this factor. The cubic in fp32 never overshoots, and needs no such limit.
-constexpr double most_error_growth_in_bf16 = 60, most_error_growth_of_quintic = 2000;
+constexpr double most_error_growth_in_16_bits = 60, most_error_growth_of_quintic = 2000;
 
 /// The factor of each row that brings the matrix to `starting_norm`. For the `diagonal` method it includes all
 /// iterations but the last, which only scale rows.
@@ -37,10 +37,12 @@ std::vector<float> row_factors(const Matrix& matrix, const Whitening& options) {
 }
 
 /// How many of the next `steps` form a group.
-size_t group_size(std::span<const Polynomial> steps, const Matrix& matrix, bool bf16) {
+size_t group_size(std::span<const Polynomial> steps, const Matrix& matrix, bool rounds) {
   if (matrix.columns < 2 * matrix.rows) return 1;  // the square products would cost as much as the wide ones
   const bool is_quintic = steps.front().quintic != 0;
-  const double most_growth = bf16 ? most_error_growth_in_bf16 : is_quintic ? most_error_growth_of_quintic : INFINITY;
+  const double most_growth = rounds       ? most_error_growth_in_16_bits
+                             : is_quintic ? most_error_growth_of_quintic
+                                          : INFINITY;
   size_t count = 0;
   for (double growth = 1; count < std::min(most_steps_in_group, steps.size()); ++count) {
     growth *= steps[count].linear * steps[count].linear;
@@ -69,8 +71,8 @@ void iterate_in_sequence(Iterates& iterates, const Matrix& matrix, const Whiteni
 }  // namespace
 
 void newton_schulz(ThreadGroup threads, const Matrix& matrix, const Whitening& options) {
-  const bool bf16 = rounds_to_bf16(options);
-  Iterates iterates(threads, bf16);
+  const Precision precision = product_precision(options);
+  Iterates iterates(threads, precision);
   if (options.sequential) return iterate_in_sequence(iterates, matrix, options);
 
   const auto square = [&] { return iterates.place(matrix.rows, matrix.rows, as_either); };
@@ -96,10 +98,10 @@ void newton_schulz(ThreadGroup threads, const Matrix& matrix, const Whitening& o
 
   const std::vector<Polynomial> schedule = polynomials(options);
   for (std::span steps = schedule; !steps.empty();) {
-    const size_t count = group_size(steps, matrix, bf16);
+    const size_t count = group_size(steps, matrix, precision != Precision::fp32);
     // Rounded to bf16 on T's diagonal, a steep step's linear term could overshoot the range that the next step allows
     // for. So a step that stands alone leaves the term out of T, and adds linear × X to T X instead.
-    const double linear_outside_t = bf16 && count == 1 ? steps[0].linear : 0;
+    const double linear_outside_t = precision == Precision::bf16 && count == 1 ? steps[0].linear : 0;
     compute_t({.left = x, .right = x, .transposes_right = true}, steps[0], steps[0].linear - linear_outside_t,
               product_of_ts, count > 1);
     for (size_t i = 1; i < count; ++i) {

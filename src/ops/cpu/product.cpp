@@ -17,36 +17,59 @@ Matrix part(const Matrix& matrix, Share rows, Share columns) {
   return matrix.row_range(rows.first, rows.count).column_range(columns.first, columns.count);
 }
 
-/// A long sum is taken in parts, and always in these, so that every way of multiplying rounds alike.
-int64_t depth_blocks(const Matrix& right) { return divide_up(right.rows, block_depth); }
-Share depth_block(const Matrix& right, int64_t index) {
-  return share(right.rows, depth_blocks(right), index, cache_line);
+Operand rows_of_left(Operand left, Share rows) {
+  left.matrix = left.matrix.row_range(rows.first, rows.count);
+  left.scales = left.scales.column_range(rows.first, rows.count);
+  return left;
+}
+
+/// The first of the columns must start a panel.
+Operand columns_of_right(Operand right, Share columns) {
+  right.matrix = right.matrix.column_range(columns.first, columns.count);
+  right.scales = right.scales.column_range(columns.first, columns.count);
+  if (right.packed.data != nullptr)
+    right.packed.data += columns.first / kernels().panel_width * right.packed.panel_stride;
+  return right;
+}
+
+/// What one depth block adds to the output, with that block of `right` in `panels`.
+Product block_product(const Matrix& output, const Operand& left, const Operand& right, const float* bias,
+                      const Matrix& addend, int64_t block, const Panels& panels, Lookahead* lookahead) {
+  const auto [first, count] = depth_block(right.matrix.rows, block);
+  return {.output = output,
+          .left = left.matrix.column_range(first, count),
+          .right = panels,
+          .bias = block == 0 ? bias : nullptr,
+          .addend = block == 0 ? addend : output,
+          .lookahead = lookahead,
+          .precision = right.precision,
+          .row_scales = left.scales.row_range(block, 1).data,
+          .column_scales = right.scales.row_range(block, 1).data};
 }
 
 /// For a right operand too large for the cache. It is packed a block at a time, and each small product fetches what
 /// the next will need.
-void multiply_in_blocks(const Matrix& output, const Matrix& left, const Operand& operand, const float* bias,
+void multiply_in_blocks(const Matrix& output, const Operand& left, const Operand& operand, const float* bias,
                         const Matrix& addend) {
   const KernelTable& table = kernels();
   const Matrix& right = operand.matrix;
   const int64_t row_blocks = divide_up(output.rows, block_rows),
                 column_blocks = divide_up(right.columns, block_columns);
-  const int64_t products = column_blocks * depth_blocks(right) * row_blocks;  // nested in this order
-  const auto terms_of = [&](int64_t index) { return depth_block(right, index / row_blocks % depth_blocks(right)); };
+  const int64_t blocks = depth_blocks(right.rows);
+  const int64_t products = column_blocks * blocks * row_blocks;  // nested in this order
+  const auto block_of = [&](int64_t index) { return index / row_blocks % blocks; };
   const auto columns_of = [&](int64_t index) {
-    return share(right.columns, column_blocks, index / row_blocks / depth_blocks(right), table.panel_width);
+    return share(right.columns, column_blocks, index / row_blocks / blocks, table.panel_width);
   };
-  const auto right_of = [&](int64_t index) { return part(right, terms_of(index), columns_of(index)); };
+  const auto right_of = [&](int64_t index) {
+    return part(right, depth_block(right.rows, block_of(index)), columns_of(index));
+  };
   const auto product_of = [&](int64_t index, const Panels& panels = {}, Lookahead* lookahead = nullptr) {
     const Share rows = share(output.rows, row_blocks, index % row_blocks, block_rows);
-    const Share terms = terms_of(index), columns = columns_of(index);
-    return Product{part(output, rows, columns),
-                   part(left, rows, terms),
-                   panels,
-                   terms.first == 0 && bias != nullptr ? bias + columns.first : nullptr,
-                   part(terms.first == 0 ? addend : output, rows, columns),
-                   lookahead,
-                   operand.paired};
+    const Share columns = columns_of(index);
+    return block_product(part(output, rows, columns), rows_of_left(left, rows), columns_of_right(operand, columns),
+                         bias != nullptr ? bias + columns.first : nullptr, part(addend, rows, columns), block_of(index),
+                         panels, lookahead);
   };
 
   const Buffer memory = allocate(block_depth * block_columns);
@@ -70,7 +93,7 @@ void multiply_in_blocks(const Matrix& output, const Matrix& left, const Operand&
   }
 }
 
-void multiply_alone(const Matrix& output, const Matrix& left, const Operand& right, const float* bias,
+void multiply_alone(const Matrix& output, const Operand& left, const Operand& right, const float* bias,
                     const Matrix& addend, Lookahead* lookahead) {
   const KernelTable& table = kernels();
   const Matrix& matrix = right.matrix;
@@ -82,15 +105,10 @@ void multiply_alone(const Matrix& output, const Matrix& left, const Operand& rig
     if (matrix.step != 1) memory = allocate(packed_size(matrix));
     panels = memory ? table.pack(matrix, memory.get()) : Panels{matrix.data, matrix.stride, table.panel_width};
   }
-  for (int64_t index = 0; index < depth_blocks(matrix); ++index) {
-    const auto [first, count] = depth_block(matrix, index);
-    table.multiply({output,
-                    left.column_range(first, count),
-                    {panels.data + first * panels.stride, panels.stride, panels.panel_stride},
-                    index == 0 ? bias : nullptr,
-                    index == 0 ? addend : output,
-                    lookahead,
-                    right.paired});
+  for (int64_t block = 0; block < depth_blocks(matrix.rows); ++block) {
+    const float* start = panels.data + depth_block(matrix.rows, block).first * panels.stride;
+    table.multiply(block_product(output, left, right, bias, addend, block, {start, panels.stride, panels.panel_stride},
+                                 lookahead));
   }
 }
 
@@ -109,11 +127,15 @@ int64_t column_parts(ThreadGroup threads, const Matrix& output) {
 
 }  // namespace
 
+int64_t depth_blocks(int64_t depth) { return divide_up(depth, block_depth); }
+
+Share depth_block(int64_t depth, int64_t index) { return share(depth, depth_blocks(depth), index, cache_line); }
+
 int64_t packed_size(const Matrix& matrix) {
   return std::max(matrix.rows, block_side / 2) * round_up(matrix.columns, kernels().panel_width);
 }
 
-void multiply(ThreadGroup threads, const Matrix& output, const Matrix& left, const Operand& right, const float* bias,
+void multiply(ThreadGroup threads, const Matrix& output, const Operand& left, const Operand& right, const float* bias,
               const Matrix& addend, Lookahead* lookahead) {
   const int64_t panel_width = kernels().panel_width;
   const int64_t across = column_parts(threads, output), down = threads.size / across;
@@ -121,14 +143,12 @@ void multiply(ThreadGroup threads, const Matrix& output, const Matrix& left, con
     const Share rows = share(output.rows, down, member / across, tile_rows);
     const Share columns = share(output.columns, across, member % across, panel_width);
     if (rows.count == 0 || columns.count == 0) return;
-    Operand strip = {right.matrix.column_range(columns.first, columns.count), right.packed, right.paired};
-    if (strip.packed.data != nullptr) strip.packed.data += columns.first / panel_width * strip.packed.panel_stride;
-    multiply_alone(part(output, rows, columns), left.row_range(rows.first, rows.count), strip,
+    multiply_alone(part(output, rows, columns), rows_of_left(left, rows), columns_of_right(right, columns),
                    bias != nullptr ? bias + columns.first : nullptr, part(addend, rows, columns), lookahead);
   });
 }
 
-void multiply_symmetric(ThreadGroup threads, const Matrix& output, const Matrix& left, const Operand& right,
+void multiply_symmetric(ThreadGroup threads, const Matrix& output, const Operand& left, const Operand& right,
                         const Matrix& addend) {
   constexpr int64_t strip_width = 64;
   const int64_t strips = divide_up(output.columns, strip_width);
@@ -139,9 +159,8 @@ void multiply_symmetric(ThreadGroup threads, const Matrix& output, const Matrix&
         continue;
       const Share columns = share(output.columns, strips, index, strip_width),
                   rows = {0, columns.first + columns.count};
-      multiply_alone(part(output, rows, columns), left.row_range(0, rows.count),
-                     {.matrix = right.matrix.column_range(columns.first, columns.count), .paired = right.paired},
-                     nullptr, part(addend, rows, columns), nullptr);
+      multiply_alone(part(output, rows, columns), rows_of_left(left, rows), columns_of_right(right, columns), nullptr,
+                     part(addend, rows, columns), nullptr);
       kernels().copy_transposed(part(output, {0, columns.first}, columns), part(output, columns, {0, columns.first}));
     }
   });

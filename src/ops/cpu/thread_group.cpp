@@ -67,6 +67,7 @@ void each_item(int64_t items, int64_t operations, c10::function_ref<void(int64_t
 }
 
 Share share(int64_t total, int64_t parts, int64_t part, int64_t unit) {
+  if (parts == 1) return {0, total};  // small products ask this often, and its divisions would cost a percent of a step
   const auto start = [&](int64_t index) { return std::min(total, divide_up(total, unit) * index / parts * unit); };
   return {start(part), start(part + 1) - start(part)};
 }

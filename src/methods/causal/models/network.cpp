@@ -70,7 +70,7 @@ at::Tensor Pass::read_out(const std::string& name, const at::Tensor& input) cons
 
 std::string Network::training_kernels(const Compute& compute, bool /*has_mask*/) const {
   const bool is_tuned =
-      compute.kernels == Kernels::tuned && compute.precision == Precision::fp32 && compute.device.is_cpu();
+      compute.kernels == Kernels::tuned && compute.precision != Precision::bf16 && compute.device.is_cpu();
   return is_tuned ? ops::block_kernels({}, compute) : "reference";
 }
 

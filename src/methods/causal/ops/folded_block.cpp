@@ -16,7 +16,7 @@ constexpr int64_t folded_chunk = 192;
 /// The attention kernels for the instruction set in use.
 const CellKernels& cell_kernels() {
 #ifdef __x86_64__
-  const std::string_view instruction_set = kernels().name_in_fp32;
+  const std::string_view instruction_set = kernels().name_without_amx;
   if (instruction_set == "avx512") return avx512_kernels_for_cells;
   if (instruction_set == "avx2") return avx2_kernels_for_cells;
 #endif
@@ -87,14 +87,14 @@ void spread_cells(const FoldedBlock& block, int64_t first, const FoldedChunk& ch
 
 void chunk_forward(const FoldedBlock& block, const FoldedChunk& chunk, const Matrix& input, const Matrix& output) {
   const auto& [to_scores, to_output, attention_norm, mlp_input, mlp_output, mlp_norm] = block.weights;
-  multiply({}, chunk.shares, to_scores.weight, {input.transposed()});
+  multiply({}, chunk.shares, {to_scores.weight}, {input.transposed()});
   for (int64_t head = 0; head < chunk.heads; ++head)
     cell_kernels().attend(chunk.head(head), to_scores.bias + 2 * chunk.keys * head);
-  multiply({}, chunk.attended, chunk.shares.transposed(), {to_output.weight}, to_output.bias, input);
+  multiply({}, chunk.attended, {chunk.shares.transposed()}, {to_output.weight}, to_output.bias, input);
   kernels().normalize(folded_norm(block, attention_norm), chunk.attended, chunk.middle, chunk.first_scales);
-  multiply({}, chunk.hidden, chunk.middle, {mlp_input.weight.transposed()}, mlp_input.bias);
+  multiply({}, chunk.hidden, {chunk.middle}, {mlp_input.weight.transposed()}, mlp_input.bias);
   kernels().activate(Activation::relu, chunk.hidden, chunk.hidden);
-  multiply({}, chunk.mapped, chunk.hidden, {mlp_output.weight.transposed()}, mlp_output.bias, chunk.middle);
+  multiply({}, chunk.mapped, {chunk.hidden}, {mlp_output.weight.transposed()}, mlp_output.bias, chunk.middle);
   kernels().normalize(folded_norm(block, mlp_norm), chunk.mapped, output, chunk.second_scales());
 }
 
@@ -111,9 +111,9 @@ void chunk_backward(const FoldedBlock& block, const FoldedChunk& chunk, const Fo
   };
   const auto through_map = [&](FoldedPart FoldedWeights::* part, const Matrix& read, const Matrix& after,
                                const Matrix& before, const Matrix& addend) {
-    multiply({}, (sums.*part).weight, after.transposed(), {read}, nullptr, (sums.*part).weight);
+    multiply({}, (sums.*part).weight, {after.transposed()}, {read}, nullptr, (sums.*part).weight);
     kernels().add_rows(after, (sums.*part).bias);
-    multiply({}, before, after, {(weights.*part).weight}, nullptr, addend);
+    multiply({}, before, {after}, {(weights.*part).weight}, nullptr, addend);
   };
   through_norm(&FoldedWeights::mlp_norm, chunk.mapped, chunk.second_scales(), gradient, gradients.mapped);
   through_map(&FoldedWeights::mlp_output, chunk.hidden, gradients.mapped, gradients.hidden, {});
@@ -122,14 +122,15 @@ void chunk_backward(const FoldedBlock& block, const FoldedChunk& chunk, const Fo
   through_norm(&FoldedWeights::attention_norm, chunk.attended, chunk.first_scales, gradients.middle,
                gradients.attended);
 
-  multiply({}, sums.to_output.weight, chunk.shares, {gradients.attended}, nullptr, sums.to_output.weight);
+  multiply({}, sums.to_output.weight, {chunk.shares}, {gradients.attended}, nullptr, sums.to_output.weight);
   kernels().add_rows(gradients.attended, sums.to_output.bias);
-  multiply({}, gradients.shares, weights.to_output.weight, {gradients.attended.transposed()});
+  multiply({}, gradients.shares, {weights.to_output.weight}, {gradients.attended.transposed()});
   for (int64_t head = 0; head < chunk.heads; ++head)
     cell_kernels().attend_backward(chunk.head(head), chunk.of_head(gradients.shares, head),
                                    sums.to_scores.bias + 2 * chunk.keys * head);
-  multiply({}, sums.to_scores.weight, gradients.shares, {input}, nullptr, sums.to_scores.weight);
-  multiply({}, input_gradient, gradients.shares.transposed(), {weights.to_scores.weight}, nullptr, gradients.attended);
+  multiply({}, sums.to_scores.weight, {gradients.shares}, {input}, nullptr, sums.to_scores.weight);
+  multiply({}, input_gradient, {gradients.shares.transposed()}, {weights.to_scores.weight}, nullptr,
+           gradients.attended);
 }
 
 }  // namespace

@@ -100,7 +100,7 @@ bool supports_fip_block(const FipBlockCall& call) {
   const auto& [attention, attention_norm, mlp_input, mlp_output, mlp_norm] = weights;
   const auto& [query, key, value, output, heads] = attention;
   const auto is_plain = [](const Affine* part) { return is_cpu_fp32(part->weight) && is_cpu_fp32(part->bias); };
-  return compute.kernels == Kernels::tuned && compute.precision == Precision::fp32 && !tap &&
+  return compute.kernels == Kernels::tuned && compute.precision != Precision::bf16 && !tap &&
          needs_no_gradient(cells) && std::ranges::all_of(std::array{input, cells, directions, offsets}, is_cpu_fp32) &&
          std::ranges::all_of(
              std::array{&query, &key, &value, &output, &attention_norm, &mlp_input, &mlp_output, &mlp_norm},

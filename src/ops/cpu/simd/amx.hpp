@@ -1,7 +1,7 @@
 #pragma once
 
 #include "ops/cpu/kernels.hpp"
-#include "ops/cpu/simd/pairs.hpp"
+#include "ops/cpu/simd/bf16.hpp"
 #include "ops/cpu/simd/tile.hpp"
 
 // Products on Intel's AMX, whose eight registers each hold a tile of 16 × 16 floats or pairs. Registers 0 to 3 sum a

@@ -67,51 +67,51 @@ constexpr int tallest_tile(int vectors, bool transposed) {
 }
 
 /// A strip of columns from `row` down, in the tallest tiles that fit.
-template <int Vectors, bool Transposed, bool Paired, int Rows = tallest_tile(Vectors, Transposed), class Count>
+template <int Vectors, bool Transposed, Instruction Kind, int Rows = tallest_tile(Vectors, Transposed), class Count>
 [[gnu::noinline, gnu::flatten]] void multiply_strip(const Product& product, int64_t column, const float* right,
                                                     Count count, int64_t row = 0) {
   const int64_t rows = product.output.rows;
   for (; row + Rows <= rows; row += Rows)
-    Tile<Rows, Vectors, Transposed, Paired, Count>(product, row, column, right, count).compute();
+    Tile<Rows, Vectors, Transposed, Kind, Count>(product, row, column, right, count).compute();
   if constexpr (Rows > 1) {
     if (row < rows)
-      multiply_strip<Vectors, Transposed, Paired, (Rows == tile_rows ? 4 : Rows / 2)>(product, column, right, count,
-                                                                                      row);
+      multiply_strip<Vectors, Transposed, Kind, (Rows == tile_rows ? 4 : Rows / 2)>(product, column, right, count, row);
   }
 }
 
-template <bool Transposed, bool Paired = false>
+template <bool Transposed, Instruction Kind>
 [[gnu::always_inline]] inline void multiply_strips(const Product& product) {
   const int64_t columns = product.output.columns;
   for (int64_t column = 0; column < columns;) {
     const float* right = product.right.data + column / panel_width * product.right.panel_stride + column % panel_width;
     if (columns - column >= panel_width) {
-      multiply_strip<panel_vectors, Transposed, Paired>(product, column, right, Whole{});
+      multiply_strip<panel_vectors, Transposed, Kind>(product, column, right, Whole{});
       column += panel_width;
     } else if (columns - column >= 2 * lanes) {
-      multiply_strip<2, Transposed, Paired>(product, column, right, Whole{});
+      multiply_strip<2, Transposed, Kind>(product, column, right, Whole{});
       column += 2 * lanes;
     } else if (columns - column >= lanes) {
-      multiply_strip<1, Transposed, Paired>(product, column, right, Whole{});
+      multiply_strip<1, Transposed, Kind>(product, column, right, Whole{});
       column += lanes;
     } else {
-      multiply_strip<1, Transposed, Paired>(product, column, right, static_cast<int>(columns - column));
+      multiply_strip<1, Transposed, Kind>(product, column, right, static_cast<int>(columns - column));
       column = columns;
     }
   }
 }
 
-inline void multiply(const Product& product) {
-  product.left.stride == 1 ? multiply_strips<true>(product) : multiply_strips<false>(product);
+template <Instruction Kind = Instruction::fma>
+void multiply(const Product& product) {
+  product.left.stride == 1 ? multiply_strips<true, Kind>(product) : multiply_strips<false, Kind>(product);
 }
 
-inline void multiply_either(const Product& product) {
+inline void multiply_in_any_precision(const Product& product) {
+  if (product.precision == Precision::fp32) return multiply(product);
 #if defined(__AVX512F__)
-  if (product.paired) {
-    return product.left.stride == 1 ? multiply_strips<true, true>(product) : multiply_strips<false, true>(product);
-  }
+  if (product.precision == Precision::bf16) return multiply<Instruction::bf16>(product);
+  if (__builtin_cpu_supports("avx512vnni")) return multiply<Instruction::vnni>(product);
 #endif
-  multiply(product);
+  multiply<Instruction::int16>(product);
 }
 
 }  // namespace

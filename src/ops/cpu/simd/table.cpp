@@ -3,9 +3,10 @@
 #include "ops/cpu/simd/activation.hpp"
 #include "ops/cpu/simd/amx.hpp"
 #include "ops/cpu/simd/attention.hpp"
+#include "ops/cpu/simd/bf16.hpp"
 #include "ops/cpu/simd/exponentials.hpp"
+#include "ops/cpu/simd/int16.hpp"
 #include "ops/cpu/simd/norm.hpp"
-#include "ops/cpu/simd/pairs.hpp"
 #include "ops/cpu/simd/product.hpp"
 #include "ops/cpu/simd/sums.hpp"
 #include "ops/cpu/simd/update.hpp"
@@ -14,12 +15,14 @@ namespace abrupt::ops::cpu {
 
 constexpr KernelTable ABRUPT_TABLE = {
     .name = ABRUPT_TABLE_NAME,
-    .name_in_fp32 = ABRUPT_TABLE_NAME,
+    .name_without_amx = ABRUPT_TABLE_NAME,
     .panel_width = panel_width,
     .pack = pack,
-    .multiply = multiply_either,
+    .multiply = multiply_in_any_precision,
     .pair_columns = pair_columns,
     .pair_rows = pair_rows,
+    .quantize_rows = quantize_rows,
+    .quantize_columns = quantize_columns,
     .copy_transposed = transpose_matrix,
     .add = add,
     .add_rows = add_rows,

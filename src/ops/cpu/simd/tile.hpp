@@ -13,11 +13,43 @@ constexpr int panel_width = panel_vectors * lanes;
 inline void fetch(const void* address) { __builtin_prefetch(address, 0, 2); }
 inline void fetch(uintptr_t address) { fetch(reinterpret_cast<const void*>(address)); }  // NOLINT(*-int-to-ptr)
 
+/// The instruction that a tile multiplies with. `vnni` does in one instruction what `int16` does in two.
+enum class Instruction { fma, bf16, int16, vnni };
+
+/// Adds to each lane of `sum` the product of the lanes of `left` and `right`, or of their pairs. The sums of int16 are
+/// integers. Assembly keeps the compiler from shuffling sums between registers, and lets this compilation run on
+/// processors that lack the newer instructions.
+template <Instruction Kind, bool InAssembly>
+[[gnu::always_inline]] inline void multiply_add(Vector& sum, Vector left, Vector right) {
+#if defined(__AVX2__)
+  if constexpr (Kind == Instruction::bf16) {
+    asm("vdpbf16ps %2, %1, %0" : "+v"(sum) : "v"(left), "v"(right));
+  } else if constexpr (Kind == Instruction::vnni) {
+    asm("vpdpwssd %2, %1, %0" : "+v"(sum) : "v"(left), "v"(right));
+  } else if constexpr (Kind == Instruction::int16) {
+    Vector products;
+    asm("vpmaddwd %3, %2, %1\n\tvpaddd %1, %0, %0" : "+v"(sum), "=&v"(products) : "v"(left), "v"(right));
+  } else if constexpr (InAssembly) {
+    asm("vfmadd231ps %2, %1, %0" : "+v"(sum) : "v"(left), "v"(right));
+  } else {
+    sum = fma(left, right, sum);
+  }
+#else
+  if constexpr (Kind == Instruction::int16) {
+    const auto low = [](Vector pairs) { return Integers(pairs) << 16 >> 16; };
+    const auto high = [](Vector pairs) { return Integers(pairs) >> 16; };
+    sum = Vector(Integers(sum) + low(left) * low(right) + high(left) * high(right));
+  } else {
+    sum = fma(left, right, sum);
+  }
+#endif
+}
+
 /// Rows × Vectors of a product's output, summed in registers. Every entry is summed in the same order whatever its
 /// tile, so a row's result does not depend on the rows around it. `Count` is the lanes in use of each vector.
 ///
 /// Time any change here: with lambdas nested any deeper, GCC leaves the sums in memory and runs at half the speed.
-template <int Rows, int Vectors, bool LeftTransposed, bool Paired, class Count>
+template <int Rows, int Vectors, bool LeftTransposed, Instruction Kind, class Count>
 class Tile {
  public:
   [[gnu::always_inline]] Tile(const Product& product, int64_t row, int64_t column, const float* right, Count count)
@@ -27,17 +59,19 @@ class Tile {
   }
 
   [[gnu::always_inline]] void compute() {
-    if (product_.bias != nullptr) {
+    if (!sums_integers && product_.bias != nullptr) {
       each_sum([&](Vector& sum, int, int offset) { sum = load(product_.bias + column_ + offset, count_); });
     } else {
       each_sum([&](Vector& sum, int, int) { sum = Vector{}; });
     }
+    if constexpr (sums_integers) pin_sums();
     if (Vectors == panel_vectors && product_.lookahead != nullptr) {
       Lookahead& ahead = *product_.lookahead;
       ahead.line != nullptr ? add_terms_fetching_lines(ahead) : add_terms_fetching_stream(ahead);
     }
     while (!LeftTransposed && remaining_ >= 4) add_terms<4>([](int) {});
     while (remaining_ > 0) add_terms<1>([](int) {});
+    if constexpr (sums_integers) scale_sums();
     if (product_.addend.data != nullptr) {
       each_entry(product_.addend, [&](Vector& sum, const float* addend) { sum += load(addend, count_); });
     }
@@ -46,6 +80,23 @@ class Tile {
 
  private:
   static constexpr int left_pointers = LeftTransposed ? 1 : Rows;
+  static constexpr bool sums_integers = Kind == Instruction::int16 || Kind == Instruction::vnni;
+
+  /// Turns the integer sums into floats, and adds the bias.
+  [[gnu::always_inline]] void scale_sums() {
+    pin_sums();
+    const float *row_scales = product_.row_scales + row_, *column_scales = product_.column_scales + column_;
+#pragma GCC unroll 4
+    for (int vector = 0; vector < Vectors; ++vector) {
+      const Vector column_scale = load(column_scales + vector * lanes, count_);
+      const Vector bias = product_.bias != nullptr ? load(product_.bias + column_ + vector * lanes, count_) : Vector{};
+#pragma GCC unroll 16
+      for (int row = 0; row < Rows; ++row) {
+        Vector& sum = sums_[row][vector];
+        sum = fma(__builtin_convertvector(Integers(sum), Vector) * column_scale, splat(row_scales[row]), bias);
+      }
+    }
+  }
 
   [[gnu::always_inline]] void each_sum(const auto& body) {
 #pragma GCC unroll 16
@@ -64,8 +115,12 @@ class Tile {
     });
   }
 
-  /// Keeps a pointer as it is. The compiler would rather index, which costs registers and micro-operations.
-  [[gnu::always_inline]] static void pin(auto*& pointer) { asm("" : "+r"(pointer)); }
+  /// Hides where the sums come from and go to. GCC would otherwise move them between registers within the loops.
+  [[gnu::always_inline]] void pin_sums() {
+#if defined(__AVX2__)
+    each_sum([](Vector& sum, int, int) { asm volatile("" : "+v"(sum)); });
+#endif
+  }
 
   template <int Terms>
   [[gnu::always_inline]] void add_terms(const auto& before_term) {
@@ -73,22 +128,8 @@ class Tile {
     for (int term = 0; term < Terms; ++term) {
       before_term(term);
       each_sum([&](Vector& sum, int row, int offset) {
-        const float entry = LeftTransposed ? left_[0][row] : left_[row % left_pointers][term];
-        const Vector right = load(right_ + offset, count_);
-#if defined(__AVX512F__)
-        if constexpr (Paired) {
-          asm("vdpbf16ps %2, %1, %0" : "+v"(sum) : "v"(_mm512_set1_ps(entry)), "v"(right));
-          return;
-        }
-#endif
-        const Vector left = splat(entry);
-#if defined(__AVX2__)
-        if constexpr (Vectors > 1) {  // or the compiler shuffles the sums between registers
-          asm("vfmadd231ps %2, %1, %0" : "+v"(sum) : "v"(left), "v"(right));
-          return;
-        }
-#endif
-        sum = fma(left, right, sum);
+        const float* entry = LeftTransposed ? left_[0] + row : left_[row % left_pointers] + term;
+        multiply_add<Kind, (Vectors > 1)>(sum, broadcast(entry), load(right_ + offset, count_));
       });
       right_ += right_stride_;
       if (LeftTransposed) pin(left_[0] += left_step_);
@@ -120,7 +161,7 @@ class Tile {
     uintptr_t address = ahead.address;
     for (const int64_t step = ahead.step; remaining_ >= 4; next_panel += line) {
       add_terms<4>([&](int term) {
-        if (term % 2 == 0) fetch(address += step);
+        if (sums_integers || term % 2 == 0) fetch(address += step);
         if (term == 1 && !LeftTransposed) fetch(next_panel);
       });
     }

@@ -39,6 +39,13 @@ inline int64_t round_up(int64_t count, int64_t unit) { return (count + unit - 1)
 
 inline Vector splat(float value) { return value - Vector{}; }
 
+/// The bits of one float in every lane, also where they hold no number.
+inline Vector broadcast(const float* data) {
+  return [&]<int... Lane>(std::integer_sequence<int, Lane...>) {
+    return Vector{data[0 * Lane]...};
+  }(std::make_integer_sequence<int, lanes>{});
+}
+
 /// 0, 1, 2, …
 inline Integers lane_indices() {
   return []<int... Lane>(std::integer_sequence<int, Lane...>) {
@@ -101,6 +108,12 @@ inline Vector abs(Vector value) { return Vector(Integers(value) & INT32_MAX); }
 inline Vector keep(Vector value, int count) { return lane_indices() < count ? value : Vector{}; }
 inline Vector keep(Vector value, Whole) { return value; }
 
+inline bool is_within(int lane, int count) { return lane < count; }
+inline bool is_within(int, Whole) { return true; }
+
+/// Keeps a pointer as it is. The compiler would rather index, which costs registers and micro-operations.
+[[gnu::always_inline]] inline void pin(auto*& pointer) { asm("" : "+r"(pointer)); }
+
 /// Calls `body(0)` to `body(Count - 1)` with no loop, so that arrays indexed by it can live in registers.
 template <int Count>
 [[gnu::always_inline]] inline void unrolled(const auto& body) {
@@ -142,6 +155,21 @@ template <int Block = lanes / 2>
     }(std::make_integer_sequence<int, lanes>{});
   }
   if constexpr (Block > 1) transpose<Block / 2>(rows);
+}
+
+/// Lane i of the result is the sum of the lanes of `rows[i]`, in an order that is the same for every i.
+template <int Block = lanes / 2>
+[[gnu::always_inline]] inline Vector sum_each(Vector (&rows)[lanes]) {
+#pragma GCC unroll 8
+  for (int row = 0; row < Block; ++row) {
+    [&]<int... Lane>(std::integer_sequence<int, Lane...>) {
+      const Vector upper = rows[row], lower = rows[row + Block];
+      rows[row] = __builtin_shufflevector(upper, lower, ((Lane & Block) != 0 ? lanes + Lane - Block : Lane)...) +
+                  __builtin_shufflevector(upper, lower, ((Lane & Block) != 0 ? lanes + Lane : Lane + Block)...);
+    }(std::make_integer_sequence<int, lanes>{});
+  }
+  if constexpr (Block > 1) return sum_each<Block / 2>(rows);
+  return rows[0];
 }
 
 template <class... Higher>
