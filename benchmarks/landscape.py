@@ -54,21 +54,24 @@ def compare_curvature(module: Module, tokens: Tensor, targets: Tensor, rounds: i
         start = np.random.default_rng(0).normal(size=operator.shape[0])
         return np.sort(eigsh(operator.to_scipy(), 2, which="BE", v0=start, tol=tolerance, return_eigenvectors=False))
 
-    def ours() -> Any:
-        found = abrupt.curvature(
-            lambda: criterion(module(tokens), targets), module.parameters(), trace_probes=0, density_probes=0
-        )
-        return np.array([found["bottom"], found["top"]])
+    def ours(*ends: str) -> Any:
+        options: dict[str, Any] = {"bottom": "bottom" in ends, "trace_probes": 0, "density_probes": 0}
+        found = abrupt.curvature(lambda: criterion(module(tokens), targets), module.parameters(), **options)
+        return np.array([found[end] for end in ends])
 
     truth = arpack(1e-5)
     loosest = next(
         tolerance for tolerance in (0.3, 0.1, 0.03, 0.01, 1e-3) if np.allclose(arpack(tolerance), truth, 1e-3)
     )
     methods: dict[str, Callable[[], object]] = {
-        "abrupt, both ends": lambda: f"{np.abs(ours() / truth - 1).max():.0e}",
+        "abrupt, both ends": lambda: f"{np.abs(ours('bottom', 'top') / truth - 1).max():.0e}",
         f"curvlinops with ARPACK at tol={loosest}, both ends": lambda: (
             f"{np.abs(arpack(loosest) / truth - 1).max():.0e}"
         ),
+    }
+    compare("curvature, relative error", methods, rounds)
+    methods = {
+        "abrupt, the top alone": lambda: f"{abs(ours('top')[0] / truth[1] - 1):.0e}",
         "PyHessian, the top alone": lambda: (
             f"{abs(pyhessian.hessian(module, criterion, data, cuda=False).eigenvalues()[0][0] / truth[1] - 1):.0e}"
         ),

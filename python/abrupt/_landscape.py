@@ -86,6 +86,7 @@ def curvature(
     *,
     steps: int = 200,
     tolerance: float = 1e-3,
+    bottom: bool = True,
     trace_probes: int = 32,
     density_probes: int = 4,
     density_steps: int = 40,
@@ -93,10 +94,11 @@ def curvature(
 ) -> Row:
     """The Hessian's `top` and `bottom` eigenvalue, `trace` and spectral `density`, with their errors.
 
-    One call of `loss()` gives the Hessian. With 0 probes the trace or the density is left out.
+    One call of `loss()` gives the Hessian. With 0 probes the trace or the density is left out. The bottom
+    eigenvalue takes most of the steps, and `bottom=False` leaves it out.
     """
     options = {"steps": steps, "tolerance": tolerance, "trace_probes": trace_probes, "seed": seed}
-    options |= {"density_probes": density_probes, "density_steps": density_steps}
+    options |= {"density_probes": density_probes, "density_steps": density_steps, "bottom": bottom}
     with _problem(loss, parameters) as problem, _twice_differentiable():
         return _core.curvature(*problem, options)
 

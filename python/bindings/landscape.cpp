@@ -34,6 +34,7 @@ Json curvature_of(py::handle loss, const Parameters& parameters, const Json& giv
   fields.read("trace_probes", options.trace_probes);
   fields.read("density_probes", options.density_probes);
   fields.read("density_steps", options.density_steps);
+  fields.read("bottom", options.bottom);
   fields.read("seed", options.seed);
   return curvature([&] { return batch_loss(loss)(0); }, parameters, options);
 }

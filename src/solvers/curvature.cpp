@@ -77,7 +77,7 @@ Ritz top_of(const Operator& product, const at::Tensor& like, const CurvatureOpti
 Json spectrum_of(const Operator& product, const at::Tensor& like, const CurvatureOptions& options) {
   check_curvature(options);
   const auto has_converged = [&](const Ritz& ritz) {
-    return ritz.has_converged(-1, options.tolerance) && ritz.has_converged(0, options.tolerance);
+    return ritz.has_converged(-1, options.tolerance) && (!options.bottom || ritz.has_converged(0, options.tolerance));
   };
   const Ritz ritz = lanczos(product, random_start(like, options.seed), options.steps, has_converged);
   Json result = {{"top", ritz.values[-1].item<double>()},
@@ -86,6 +86,10 @@ Json spectrum_of(const Operator& product, const at::Tensor& like, const Curvatur
                  {"bottom_residual", ritz.residuals[0].item<double>()},
                  {"lanczos_steps", ritz.values.numel()},
                  {"converged", has_converged(ritz)}};
+  if (!options.bottom) {
+    result.erase("bottom");
+    result.erase("bottom_residual");
+  }
   if (options.trace_probes > 0) add_trace(result, product, ritz, options);
   if (options.density_probes > 0) result["density"] = density_of(product, like, options);
   return result;

@@ -32,6 +32,10 @@ def test_curvature_agrees_with_the_dense_hessian_even_through_fused_attention(pr
     )
     assert all(value.grad is None for value in layer.parameters())
 
+    top = abrupt.curvature(lambda: (layer(x) - y).square().mean(), layer.parameters(), bottom=False)
+    assert top["top"] == pytest.approx(values[-1].item(), rel=1e-3)
+    assert "bottom" not in top and top["lanczos_steps"] <= found["lanczos_steps"]
+
 
 def test_the_noise_scale_is_that_of_the_examples_own_gradients(problem):
     layer, x, y = problem

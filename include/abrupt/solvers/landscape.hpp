@@ -23,6 +23,7 @@ struct CurvatureOptions {
   int64_t density_probes = 4;
   int64_t density_steps = 40;
   uint64_t seed = 0;
+  bool bottom = true;  ///< whether to find the bottom eigenvalue too, which takes most of the steps
 };
 
 /// The Hessian's `top` and `bottom` eigenvalue, its `trace` and its spectral `density`. `loss` needs a second

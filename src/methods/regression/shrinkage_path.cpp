@@ -46,16 +46,23 @@ bool sweep_coordinates(const at::Tensor& covariance, const at::Tensor& cross, do
   return false;
 }
 
-/// Moves to the lasso's exact solution for the weights' present signs, and leaves at 0 each that reaches it on the way.
+/// Moves to the lasso's exact solution for the weights' present signs. Weights that would change sign are set to 0: all
+/// at once if that lowers the objective most, and else the first that reaches 0 on the way.
 void solve_on_support(const at::Tensor& covariance, const at::Tensor& cross, double penalty,
                       const at::Tensor& weights) {
   for (at::Tensor support; (support = weights.nonzero().flatten()).numel() > 0;) {
-    const at::Tensor now = weights.index_select(0, support);
-    const at::Tensor goal = solve_positive(covariance.index_select(0, support).index_select(1, support),
-                                           cross.index_select(0, support) - penalty * now.sign());
-    const at::Tensor reach = (now / (now - goal)).masked_fill(goal * now > 0, 2);
+    const at::Tensor now = weights.index_select(0, support),
+                     within = covariance.index_select(0, support).index_select(1, support),
+                     pull = cross.index_select(0, support) - penalty * now.sign();
+    const at::Tensor goal = solve_positive(within, pull), keeps_sign = goal * now > 0;
+    const at::Tensor reach = (now / (now - goal)).masked_fill(keeps_sign, 2);
     const double share = std::min(reach.min().item<double>(), 1.0);
-    weights.index_copy_(0, support, now.lerp(goal, share).masked_fill(reach <= share, 0));
+    const at::Tensor all_dropped = goal * keeps_sign,
+                     first_dropped = now.lerp(goal, share).masked_fill(reach <= share, 0);
+    const auto objective = [&](const at::Tensor& point) {
+      return point.dot(within.mv(point) / 2 - pull).item<double>();
+    };
+    weights.index_copy_(0, support, objective(all_dropped) < objective(first_dropped) ? all_dropped : first_dropped);
     if (share == 1) return;
   }
 }
@@ -108,7 +115,7 @@ ShrinkagePath::Point ShrinkagePath::root_of(const std::function<double(const Poi
   std::array ends = {std::log(1e-14 * scales.masked_select(scales > 0).min().item<double>()),
                      std::log((dual_.defined() ? 1e10 : 1) * scales.max().item<double>())};
   std::array<double, 2> values = {NAN, NAN};
-  at::Tensor last = zeros;
+  at::Tensor last = least_squares_;
   for (int moved = -1; ends[1] - ends[0] > 1e-7;) {
     const double guess = values[0] / (values[0] - values[1]);
     const double middle = std::lerp(ends[0], ends[1], ends[1] - ends[0] < 2 && guess > 0 && guess < 1 ? guess : 0.5);
