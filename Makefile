@@ -1,6 +1,7 @@
 # Creates the conda-forge environment in .env, then calls CMake's presets.
 ENV := $(CURDIR)/.env
-CONDA := $(firstword $(foreach tool,micromamba mamba conda,$(shell command -v $(tool))))
+OWN_MICROMAMBA := .micromamba/bin/micromamba
+CONDA := $(firstword $(foreach tool,micromamba mamba conda,$(shell command -v $(tool))) $(OWN_MICROMAMBA))
 JOBS ?= $(shell nproc)
 
 # Which LibTorch the environment has. It keeps the one that it was made with, since a cluster's nodes share one folder.
@@ -79,8 +80,11 @@ build/build.ninja: CMakePresets.json .env/.created-$(DEVICE)
 	cmake --preset default --fresh
 	touch $@
 
-.env/.created-$(DEVICE): conda-packages.txt
-	$(if $(CONDA),,$(error The build needs micromamba, mamba or conda: see https://mamba.readthedocs.io/en/latest/installation/micromamba-installation.html))
+$(OWN_MICROMAMBA):
+	python3 -m pip install --quiet --upgrade --target .micromamba/python py-rattler
+	PYTHONPATH=.micromamba/python python3 scripts/fetch_micromamba.py .micromamba
+
+.env/.created-$(DEVICE): conda-packages.txt | $(CONDA)
 	rm -rf .env
 	$(CONDA) create $(FROM_CONDA_FORGE) $(CUDA_PACKAGES) --file conda-packages.txt
 	touch $@

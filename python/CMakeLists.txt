@@ -24,7 +24,9 @@ if(TARGET torch_cuda)
 endif()
 file(CONFIGURE OUTPUT build.json CONTENT [[{"abrupt": "@PROJECT_VERSION@", "torch": "@Torch_VERSION@", "cuda": @cuda@}]])
 
-set(in_package DESTINATION abrupt COMPONENT python EXCLUDE_FROM_ALL)
-install(TARGETS abrupt_python ${in_package})
-install(FILES ${CMAKE_CURRENT_BINARY_DIR}/build.json ${in_package})
-install(DIRECTORY abrupt/ ${PROJECT_SOURCE_DIR}/configs ${in_package} PATTERN __pycache__ EXCLUDE)
+# Each release of PyTorch has a folder, so that scripts/build_wheel.py can join several builds in one wheel.
+set(in_package COMPONENT python EXCLUDE_FROM_ALL)
+set(compiled abrupt/compiled/torch-${Torch_VERSION})
+install(TARGETS abrupt_python DESTINATION ${compiled} ${in_package})
+install(FILES ${CMAKE_CURRENT_BINARY_DIR}/build.json DESTINATION ${compiled} ${in_package})
+install(DIRECTORY abrupt/ ${PROJECT_SOURCE_DIR}/configs DESTINATION abrupt ${in_package} PATTERN __pycache__ EXCLUDE)

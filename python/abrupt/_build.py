@@ -1,32 +1,40 @@
-"""Loads the compiled module, if the PyTorch that is installed is the one that it was built against."""
+"""Loads the compiled module that was built against the installed PyTorch. A wheel may hold several."""
 
-import importlib
+import importlib.machinery
+import importlib.util
 import json
 import re
+import sys
 from pathlib import Path
 
 import torch
 
-_built = json.loads((Path(__file__).parent / "build.json").read_text())
-__version__: str = _built["abrupt"]
 
-
-def _load() -> None:
+def _load() -> str:
+    """Returns the version of abrupt."""
+    records = sorted(Path(__file__).parent.glob("compiled/*/build.json"))
+    builds = {record.parent: json.loads(record.read_text()) for record in records}
+    wanted = [f"PyTorch {b['torch']}" + (f" with CUDA {b['cuda']}" if b["cuda"] else "") for b in builds.values()]
+    refusal = ImportError(
+        f"abrupt was built against {' and '.join(wanted)}, and does not fit the PyTorch {torch.__version__} that is "
+        "installed; build it again with: pip install --force-reinstall --no-deps --no-cache-dir SOURCE"
+    )
     release = re.split(r"[^\d.]", torch.__version__)[0].rstrip(".")
     cuda = (torch.version.cuda or "").split(".")[0]
-    wanted = f"PyTorch {_built['torch']}" + (f" with CUDA {_built['cuda']}" if _built["cuda"] else "")
-    refusal = ImportError(
-        f"abrupt was built against {wanted}, and does not fit the PyTorch {torch.__version__} that is installed; "
-        "build it again with: pip install --force-reinstall --no-deps --no-cache-dir SOURCE"
-    )
-    if release != _built["torch"] or (_built["cuda"] and cuda != str(_built["cuda"])):
-        raise refusal
-    try:
-        importlib.import_module("abrupt._core")
-    except ImportError as error:
-        if re.search(r"undefined symbol|lib(torch|c10)", str(error)):  # another build of the same release
-            raise refusal from None
-        raise
+    for folder, build in builds.items():
+        spec = importlib.machinery.PathFinder.find_spec("abrupt._core", [str(folder)])
+        if not spec or not spec.loader or build["torch"] != release or (build["cuda"] and cuda != str(build["cuda"])):
+            continue
+        try:
+            module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+            spec.loader.exec_module(module)
+        except ImportError as error:
+            if re.search(r"undefined symbol|lib(torch|c10)", str(error)):  # another build of the same release
+                raise refusal from None
+            raise
+        vars(sys.modules["abrupt"])["_core"] = module
+        return str(build["abrupt"])
+    raise refusal
 
 
-_load()
+__version__ = _load()

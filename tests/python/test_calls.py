@@ -167,7 +167,7 @@ def test_the_package_is_the_command_too(run, tmp_path):
 
 
 def test_another_pytorch_gets_one_line(tmp_path):
-    record = shutil.copytree(abrupt.__path__[0], tmp_path / "abrupt") / "build.json"
+    [record] = shutil.copytree(abrupt.__path__[0], tmp_path / "abrupt").glob("compiled/*/build.json")
     record.write_text(json.dumps(json.loads(record.read_text()) | {"torch": "2.1.0"}))
     done = subprocess.run([sys.executable, "-c", "import abrupt"], cwd=tmp_path, capture_output=True, text=True)
     assert done.stderr.splitlines()[-1].startswith("ImportError: abrupt was built against PyTorch 2.1.0")
