@@ -1,7 +1,8 @@
 # Creates the conda-forge environment in .env, then calls CMake's presets.
 ENV := $(CURDIR)/.env
-OWN_MICROMAMBA := .micromamba/bin/micromamba
-CONDA := $(firstword $(foreach tool,micromamba mamba conda,$(shell command -v $(tool))) $(OWN_MICROMAMBA))
+FOUND_CONDA := $(firstword $(foreach tool,micromamba mamba conda,$(shell command -v $(tool))) $(wildcard .micromamba/bin/micromamba))
+# Without one, micromamba is fetched by the first recipe that needs it. An environment that is complete needs no network.
+CONDA := $(or $(FOUND_CONDA),$(MAKE_COMMAND) --silent .micromamba/bin/micromamba && .micromamba/bin/micromamba)
 JOBS ?= $(shell nproc)
 
 # Which LibTorch the environment has. It keeps the one that it was made with, since a cluster's nodes share one folder.
@@ -80,11 +81,11 @@ build/build.ninja: CMakePresets.json .env/.created-$(DEVICE)
 	cmake --preset default --fresh
 	touch $@
 
-$(OWN_MICROMAMBA):
+.micromamba/bin/micromamba:
 	python3 -m pip install --quiet --upgrade --target .micromamba/python py-rattler
 	PYTHONPATH=.micromamba/python python3 scripts/fetch_micromamba.py .micromamba
 
-.env/.created-$(DEVICE): conda-packages.txt | $(CONDA)
+.env/.created-$(DEVICE): conda-packages.txt
 	rm -rf .env
 	$(CONDA) create $(FROM_CONDA_FORGE) $(CUDA_PACKAGES) --file conda-packages.txt
 	touch $@

@@ -34,11 +34,22 @@ def numbers(version: str) -> tuple[int, ...]:
     return tuple(map(int, version.split(".")))
 
 
-def two_newest_releases(python: Path) -> list[str]:
-    """The last patch of each."""
+def published_versions(python: Path) -> list[str]:
+    """Those of PyTorch on PyPI, the oldest first."""
     listed = re.findall(r"\b\d+\.\d+\.\d+\b", run(python, "-m", "pip", "index", "versions", "torch"))
-    last_patches = {numbers(version)[:2]: version for version in sorted(listed, key=numbers)}
-    return list(last_patches.values())[-2:]
+    return sorted(set(listed), key=numbers)
+
+
+def two_newest_releases(versions: list[str]) -> list[str]:
+    """The last patch version of each of the two newest minor releases."""
+    return list({numbers(version)[:2]: version for version in versions}.values())[-2:]
+
+
+def requirement(releases: list[str], versions: list[str]) -> str:
+    """Admits exactly these releases among the published versions, since a requirement cannot say "or"."""
+    oldest, newest = releases[0], releases[-1]
+    between = [v for v in versions if numbers(oldest) < numbers(v) < numbers(newest) and v not in releases]
+    return ",".join([f"torch>={oldest}", f"<={newest}", *(f"!={version}" for version in between)])
 
 
 def build(release: str, folder: Path) -> Path:
@@ -56,7 +67,8 @@ def main() -> None:
     parser.add_argument("--out", type=Path, default=ROOT / "dist", help="the folder for the wheel")
     options = parser.parse_args()
     tools = environment_with("tools", "auditwheel", "patchelf", "wheel")
-    releases = sorted(options.torch or two_newest_releases(tools), key=numbers)
+    versions = published_versions(tools)
+    releases = sorted(options.torch or two_newest_releases(versions), key=numbers)
 
     with tempfile.TemporaryDirectory() as name:
         scratch = Path(name)
@@ -64,7 +76,7 @@ def main() -> None:
             run(tools, "-m", "wheel", "unpack", "--dest", scratch / "joined", build(release, scratch / release))
         [joined] = (scratch / "joined").iterdir()
         [metadata] = joined.glob("*.dist-info/METADATA")
-        any_of_them = f"Requires-Dist: torch>={releases[0]},<={releases[-1]}"
+        any_of_them = f"Requires-Dist: {requirement(releases, versions)}"
         metadata.write_text(re.sub(r"Requires-Dist: torch==\S+", any_of_them, metadata.read_text()))
         run(tools, "-m", "wheel", "pack", "--dest-dir", scratch, joined)
 

@@ -12,6 +12,8 @@ jobs:
     runs-on: ubuntu-latest
     container: python:${{ matrix.python }}-bookworm
     timeout-minutes: 90
+    env:
+      PIP_NO_CACHE_DIR: 1
     steps:
       - uses: actions/checkout@v4
       - run: |

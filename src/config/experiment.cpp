@@ -41,7 +41,7 @@ SeededTask read_task(const Experiment& experiment) {
 void read_machine(Fields& fields, Experiment& experiment) {
   fields.read("device", experiment.device);
   if (!is_device_name(experiment.device)) fields.refuse("device", "but must be one of auto, cpu, cuda, cuda:N");
-  const std::vector<std::string> precisions = {"fp32", "bf16", "int16", "auto"};
+  const std::vector<std::string> precisions = {"fp32", "bf16", "int16", "auto"};  // in the order of `Precision`
   std::string precision = experiment.precision ? precisions.at(static_cast<size_t>(*experiment.precision)) : "auto";
   fields.choose("precision", precision, precisions);
   experiment.precision.reset();

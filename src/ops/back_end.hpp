@@ -16,6 +16,12 @@
 
 namespace abrupt::ops {
 
+struct ActivateCall {
+  const at::Tensor& input;
+  Activation activation;
+  Kernels kernels;
+};
+
 struct ReadOutCall {
   const at::Tensor& states;
   const Affine& weights;
@@ -62,6 +68,7 @@ struct BackEnd {
   /// What a run records of the code for its blocks, if this back end takes those of that form.
   std::optional<std::string> (*block_kernels)(const BlockForm& form, const Compute& compute) = nullptr;
   Implementation<BlockCall> block{};
+  Implementation<ActivateCall> activate{};
   Implementation<EmbedCall> embed{};
   Implementation<ReadOutCall> read_out{};
   Implementation<CrossEntropyCall> cross_entropy{};

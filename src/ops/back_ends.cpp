@@ -61,6 +61,10 @@ at::Tensor block(const BlockCall& call) {
   return dispatch(&BackEnd::block, call);
 }
 
+at::Tensor activate(const at::Tensor& input, Activation activation, Kernels kernels) {
+  return dispatch(&BackEnd::activate, {input, activation, kernels});
+}
+
 at::Tensor embed(const EmbedCall& call) { return dispatch(&BackEnd::embed, call); }
 
 at::Tensor read_out(const at::Tensor& states, const Affine& weights, const Compute& compute) {

@@ -69,12 +69,13 @@ at::Tensor attention(const BlockCall& call, const Normalize& normalized, const L
                          : map("attn.output", mixed.flatten(2), call.weights.attention_output);
 }
 
-at::Tensor mlp(const BlockCall& call, const at::Tensor& input, const LinearMap& map) {
+at::Tensor mlp(const BlockCall& call, const at::Tensor& input, const LinearMap& map,
+               Kernels kernels = Kernels::reference) {
   const BlockWeights& weights = call.weights;
   const auto mapped = [&] { return map("mlp.input", input, weights.mlp_input); };
   const auto pre =
       tapped(call, "mlp.hook_pre", call.form.gated_mlp ? map("mlp.gate", input, weights.mlp_gate) : mapped());
-  auto post = activate(pre, call.form.activation);
+  auto post = activate(pre, call.form.activation, kernels);
   if (call.form.gated_mlp) post = post * tapped(call, "mlp.hook_pre_linear", mapped());
   return map("mlp.output", tapped(call, "mlp.hook_post", post), weights.mlp_output);
 }
@@ -167,7 +168,7 @@ at::Tensor head_outputs(const BlockCall& call, at::Tensor query, at::Tensor key,
 }
 
 at::Tensor mlp_output(const BlockCall& call, const at::Tensor& input) {
-  return mlp(call, input, plain_maps(call.compute.precision));
+  return mlp(call, input, plain_maps(call.compute.precision), call.compute.kernels);
 }
 
 at::Tensor plain_block(const BlockCall& call) { return block_with_maps(call, plain_maps(call.compute.precision)); }

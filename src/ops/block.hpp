@@ -45,6 +45,8 @@ at::Tensor for_each_query_head(const at::Tensor& heads, const BlockForm& form);
 at::Tensor visible_scores(const at::Tensor& scores, const BlockForm& form);
 
 at::Tensor activate(const at::Tensor& input, Activation activation);
+/// The same with the fastest code that `kernels` allows.
+at::Tensor activate(const at::Tensor& input, Activation activation, Kernels kernels);
 
 /// `tap` sees NAME.hook_scale, the divisor, and NAME.hook_normalized, which the weight and the bias then act on.
 at::Tensor normalize(const at::Tensor& input, const Affine& weights, const BlockForm& form, const Tap& tap = {},

@@ -215,8 +215,27 @@ at::Tensor tuned_block(const BlockCall& asked) {
   return output;
 }
 
+bool supports_activate(const ActivateCall& call) {
+  [[maybe_unused]] const auto& [input, activation, kernels] = call;
+  return kernels == Kernels::tuned && is_cpu_fp32(input) && input.numel() > 0 && input.is_contiguous() &&
+         needs_no_gradient(input);
+}
+
+at::Tensor tuned_activate(const ActivateCall& call) {
+  at::Tensor output = pooled_tensor(call.input.sizes());
+  const cpu::Matrix from = as_rows(call.input), to = as_rows(output);
+  cpu::ThreadGroup::for_entries(output.numel()).split(from.rows, 1, [&](int64_t first, int64_t count) {
+    cpu::kernels().activate(call.activation, from.row_range(first, count), to.row_range(first, count));
+  });
+  return output;
+}
+
 }  // namespace
 
-BackEnd cpu_block_back_end() { return {.block_kernels = tuned_kernels, .block = {supports_block, tuned_block}}; }
+BackEnd cpu_block_back_end() {
+  return {.block_kernels = tuned_kernels,
+          .block = {supports_block, tuned_block},
+          .activate = {supports_activate, tuned_activate}};
+}
 
 }  // namespace abrupt::ops

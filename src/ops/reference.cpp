@@ -28,6 +28,7 @@ BackEnd reference_back_end() {
     return plain_balance(call.matrices, call.iterations, call.kernels);
   };
   return {.block = {always, plain_block},
+          .activate = {always, [](const ActivateCall& call) { return activate(call.input, call.activation); }},
           .embed = {always, plain_embed},
           .read_out = {always, read_out},
           .cross_entropy = {always, plain_cross_entropy},

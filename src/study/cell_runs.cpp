@@ -92,6 +92,11 @@ class CellRuns {
   Experiment experiment() const {
     Experiment parsed = parse_raw_config(RawConfig::from_state(request_.at("config")), registry_);
     parsed.threads = parsed.threads.value_or(1);
+    // What "auto" chooses depends on the machine and the release, so a cell keeps the precision of its stored runs.
+    for (const uint64_t seed : seeds_or(parsed.seed)) {
+      if (parsed.precision) break;
+      if (holds_readable_run(seed)) parsed.precision = Run(folder(seed), registry_).experiment().precision;
+    }
     return parsed;
   }
 

@@ -18,7 +18,8 @@ namespace {
 /// What decides a run's course, but for its seeds.
 Json course_of(const Run& run) {
   Json config = to_json(run.experiment());
-  for (const char* key : {"seed", "init_seed", "data_seed", "device", "threads", "kernels"}) config.erase(key);
+  for (const char* key : {"seed", "init_seed", "data_seed", "device", "precision", "threads", "kernels"})
+    config.erase(key);
   Json& train = config["train"];
   if (train["schedule"]["decay"] != "none" && train["schedule"]["steps"].is_null())
     train["schedule"]["steps"] = train["steps"];

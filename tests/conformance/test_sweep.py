@@ -245,3 +245,14 @@ def test_one_worker_trains_many_runs_in_flat_memory(start, tmp_path):
     assert max(late - first for late, first in zip(resident(), early, strict=True)) < 2**21
     assert [sweep.pid, *workers_of(sweep)] == processes
     assert sweep.wait(timeout=120) == 0
+
+
+def test_under_auto_a_cell_keeps_the_precision_of_its_stored_runs(abrupt, tmp_path):
+    chosen = abrupt.json("bench", write(tmp_path / "auto.json", TINY | {"precision": "auto"}), "--steps", 1)[
+        "precision"
+    ]
+    stored = "int16" if chosen == "fp32" else "fp32"
+    for precision, seeds in [(stored, [0]), ("auto", [0, 1])]:
+        sweep = write(tmp_path / "sweep.json", {"base": TINY | {"precision": precision}, "seeds": seeds})
+        abrupt("sweep", sweep, "--out", tmp_path / "study")
+    assert json.loads((tmp_path / "study/seed=1/config.json").read_text())["precision"] == stored

@@ -26,6 +26,7 @@ TEST_P(TunedActivation, IsAccurateToAFewRoundingsEverywhere) {
     GetParam()->activate(activation, as_rows(input), as_rows(value));
     GetParam()->activate_backward(activation, as_rows(input), as_rows(again), as_rows(slope));
     EXPECT_TRUE(again.equal(value));
+    EXPECT_TRUE(activate(input, activation, Kernels::tuned).equal(value));
     EXPECT_LE(value.sub(exact).abs().div(input.abs().clamp_min(1e-30)).max().item<double>(), test::fp32_tolerance(4));
     EXPECT_LE(slope.sub(exact_input.grad()).abs().max().item<double>(), test::fp32_tolerance(4));
   }

@@ -52,15 +52,15 @@ void solve_on_support(const at::Tensor& covariance, const at::Tensor& cross, dou
                       const at::Tensor& weights) {
   for (at::Tensor support; (support = weights.nonzero().flatten()).numel() > 0;) {
     const at::Tensor now = weights.index_select(0, support),
-                     within = covariance.index_select(0, support).index_select(1, support),
-                     pull = cross.index_select(0, support) - penalty * now.sign();
-    const at::Tensor goal = solve_positive(within, pull), keeps_sign = goal * now > 0;
+                     support_covariance = covariance.index_select(0, support).index_select(1, support),
+                     shrunk_cross = cross.index_select(0, support) - penalty * now.sign();
+    const at::Tensor goal = solve_positive(support_covariance, shrunk_cross), keeps_sign = goal * now > 0;
     const at::Tensor reach = (now / (now - goal)).masked_fill(keeps_sign, 2);
     const double share = std::min(reach.min().item<double>(), 1.0);
     const at::Tensor all_dropped = goal * keeps_sign,
                      first_dropped = now.lerp(goal, share).masked_fill(reach <= share, 0);
     const auto objective = [&](const at::Tensor& point) {
-      return point.dot(within.mv(point) / 2 - pull).item<double>();
+      return point.dot(support_covariance.mv(point) / 2 - shrunk_cross).item<double>();
     };
     weights.index_copy_(0, support, objective(all_dropped) < objective(first_dropped) ? all_dropped : first_dropped);
     if (share == 1) return;

@@ -17,7 +17,7 @@ struct Steps : Chunk {
   const KernelTable& table = kernels();
   int64_t group = block.query_width() / block.key_width();  ///< the query heads that share keys and values
 
-  // Each of these three reuses its memory, so its result lasts until its next call.
+  // Each of these three functions writes to one scratch buffer, so a second call overwrites the first result.
   Operand as_left(const Matrix& matrix) const {
     return rounded_left(threads, block.precision, matrix, scratch.left_pairs);
   }

@@ -62,7 +62,7 @@ struct Product {
   const float* bias = nullptr;
   Matrix addend = {};
   Lookahead* lookahead = nullptr;
-  Precision precision = Precision::fp32;  ///< in any other, each float of `left` and `right` holds two rounded terms
+  Precision precision = Precision::fp32;  ///< in bf16 and int16, a float of `left` or `right` holds two terms
   /// In int16, what one unit stands for in each row of `left`, and in each column of `right`.
   const float* row_scales = nullptr;
   const float* column_scales = nullptr;

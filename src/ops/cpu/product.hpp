@@ -9,7 +9,7 @@ namespace abrupt::ops::cpu {
 struct Operand {
   Matrix matrix;
   Panels packed = {};
-  Precision precision = Precision::fp32;  ///< of both operands. rounding.hpp makes those that are not in fp32
+  Precision precision = Precision::fp32;  ///< of both operands. rounding.hpp makes those in bf16 and int16
   Matrix scales = {};   ///< in int16: a row for each `depth_block`, with a scale for each left row or right column
   AmxTiles tiles = {};  ///< on AMX, in place of `packed`
 

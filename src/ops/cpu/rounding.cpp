@@ -85,7 +85,8 @@ Operand packed_right(Precision precision, const Matrix& matrix, float* panels) {
   right.packed = kernels().pack(right.matrix, arena.floats(right.matrix.rows * padded_columns));
   right.matrix.data = nullptr;
   if (precision == Precision::int16) {  // the pairs take half of the panels, and leave room for the scales
-    const Matrix scales = {arena.floats(0), right.scales.rows, matrix.columns, padded_columns};
+    const Matrix scales = {arena.floats(right.scales.rows * padded_columns), right.scales.rows, matrix.columns,
+                           padded_columns};
     kernels().scale(right.scales, 1, scales);
     right.scales = scales;
   }

@@ -28,10 +28,10 @@ inline Vector to_int16_pairs(Vector low, Vector high, Vector factor) {
   return Vector((Unsigned(fma(low, factor, shift)) & 0xFFFF) | Unsigned(fma(high, factor, shift)) << 16);
 }
 
-// A band is up to `lanes` rows, which have a lane each of a vector of scales. Lanes past the last row repeat it.
+// A band is up to `lanes` rows, whose scales fill one vector. A shorter band repeats its last row.
 
-/// Calls `body(row, low, high, offset of their pairs, lane count)` for each vector of the first half of a band's rows,
-/// with the like vector of the second half. Unless `ahead` is 0, it fetches what lies that many floats further on.
+/// Calls `body(row, low, high, offset of their pairs, lane count)` for each row. `low` is a vector from the first half
+/// of the row, and `high` is at the same place in the second half. It also fetches `ahead` floats on, unless that is 0.
 template <class Count>
 [[gnu::always_inline]] inline void each_pair_in_band(const Matrix band, Count rows, int64_t pairs_stride, int64_t ahead,
                                                      const auto& body) {
