@@ -103,7 +103,8 @@ ShownTable read_analysis(const std::filesystem::path& file) {
   size_t plain_bytes = 0;
   for_each_row(file, TornLine::ignore, [&](Json& row) {
     ++analysis.all_rows;
-    if (is_plain && (plain_bytes += to_text(row).size()) <= plain_table_bytes) analysis.plain_rows.push_back(row);
+    if (is_plain) plain_bytes += to_text(row).size();
+    if (is_plain && plain_bytes <= plain_table_bytes) analysis.plain_rows.push_back(row);
     if (!row.contains("step") || !row["step"].is_number_integer()) {
       if (is_plain) return;
       throw InputError("a row needs a whole number as its step");

@@ -147,13 +147,13 @@ void hide_in_row(Json& row, PathHider& hider) {
 
 void hide_in_part(Json& part, const std::string& key, PathHider& hider) {
   if (key == "curves" || key == "figures") return;
-  if (key == "rows") {  // of an analysis, whose columns may have any of the names below
+  if (key == "rows" || key == "plain_rows") {  // of an analysis, whose columns may have any of the names below
     for (Json& row : part) hide_in_row(row, hider);
     return;
   }
   if (part.is_array() && (key == "config" || key == "record" || key == "settings")) {
     for (Json& pair : part) hider.hide_in_settings(pair.at(1), pair.at(0));
-  } else if (key == "values" && part.is_object()) {  // of a study's cell
+  } else if ((key == "values" || key == "changes") && part.is_object()) {  // of a study's cell, or an explained part
     hider.hide_in_settings(part, key);
   } else if (key == "errors" || key == "problem") {
     hide_in_messages(part);

@@ -233,7 +233,7 @@ Json check_request(const Grid& grid, const Cell& cell, const fs::path& study) {
 
 Json train_request(const Grid& grid, const Cell& cell, uint64_t seed, const fs::path& study, const std::string& device,
                    const std::optional<std::string>& gpu, const SweepOptions& options) {
-  Json request = check_request(grid, {cell.case_name, cell.values, {seed}}, study);
+  Json request = check_request(grid, cell, study);
   request.update({{"train", seed},
                   {"device", device},
                   {"censor", options.censor},

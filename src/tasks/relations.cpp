@@ -69,7 +69,7 @@ std::function<at::Tensor(const Inputs&)> related_keys(const std::string& name,
   const bool needs_labels = !of_example.equal(relation_named(name, *task, unlabelled));
   const bool is_by_position = of_example.size(0) < example.targets.size(0) && !needs_labels;
   return [=](const Inputs& inputs) {
-    if (is_by_position && inputs.length() == of_example.size(2)) return of_example;
+    if (is_by_position && inputs.length() == of_example.size(2)) return at::Tensor(of_example);
     if (needs_labels && inputs.labels.empty())
       throw InputError("the relation ", name,
                        " depends on a batch's targets or groups, so give the model the whole batch");

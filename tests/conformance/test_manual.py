@@ -1,7 +1,10 @@
-"""The manual names every flag of the command and every key of a config."""
+"""The manual names every flag of the command and every key of a config, and its examples use none that is gone."""
 
+import ast
 import re
+import shlex
 
+import abrupt as package
 import pytest
 from abrupt import InputError, load_config
 from conftest import ROOT
@@ -78,3 +81,40 @@ def test_the_manual_names_every_type_and_key(section, tmp_path):
         found |= set(keys(load_config(base, {f"{section}.type": name} | needed.get(name, {}))))
     missing = sorted(".".join(path) for path in found if not is_named(path[-1]))
     assert not missing, f"no page in docs/ names {missing}"
+
+
+def code_blocks(*languages):
+    for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *sorted(ROOT.glob("models/*/README.md"))]:
+        for language, code in re.findall(r"^```(\w*)\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE):
+            if language in languages:
+                yield page.name, code
+
+
+def test_the_manuals_commands_have_their_flags_and_configs(abrupt):
+    known = set(flags(abrupt))
+    lines = [
+        (page, line)
+        for page, code in code_blocks("sh", "console")
+        for line in re.findall(r"^(?:\$ )?abrupt (.*)", code.replace("\\\n", " "), re.MULTILINE)
+    ]
+    assert len(lines) > 50
+    for page, line in lines:
+        words = shlex.split(line, comments=True)
+        if words[0] == "--plugin":  # which only the Python package's command has
+            words = words[2:]
+        command = " ".join(words[: 2 if words[0] == "causal" else 1])
+        assert (command, "--help") in known, (page, line)
+        used = {word.partition("=")[0] for word in words if word.startswith("--")} - {"--plugin"}
+        assert all((command, flag) in known or ("", flag) in known for flag in used), (page, line)
+        assert all((ROOT / word).exists() for word in words if word.startswith("configs/")), (page, line)
+
+
+def test_the_manuals_python_parses_and_names_what_the_package_has():
+    names = {
+        (page, node.attr)
+        for page, code in code_blocks("python")
+        for node in ast.walk(ast.parse(code, page))
+        if isinstance(node, ast.Attribute) and isinstance(node.value, ast.Name) and node.value.id == "abrupt"
+    }
+    assert ("README.md", "train") in names
+    assert not [(page, name) for page, name in names if not hasattr(package, name)]

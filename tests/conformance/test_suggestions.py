@@ -24,7 +24,7 @@ def test_a_misspelt_or_abbreviated_key_gets_a_guess(abrupt, tmp_path, key, guess
         ({"train.epochs": 3}, "batch_size"),
         ({"optimizer.type": "shampoo"}, "swan"),
         ({"train.freeze": ["decoder"]}, "attention"),
-        ({"train.interventions": [{"hook": "blocks.0.attn.hook_result", "action": "zero"}]}, "hook_embed"),
+        ({"train.interventions": [{"hook": "model.decoder.output_gate", "action": "zero"}]}, "hook_embed"),
     ],
 )
 def test_a_name_that_is_near_none_gets_the_choices(abrupt, tmp_path, changes, choice):

@@ -89,7 +89,7 @@ def test_the_analyses_that_fit_run_and_the_others_say_why_not(abrupt, run):
     abrupt("analyze", run, "--steps", 20)
     done = {file.stem for file in (run / "analysis").glob("*.jsonl")}
     general = {"ablation", "attention", "embeddings", "geometry", "patching", "probes", "transplant"}
-    assert done == general | {"signatures", "logit_lens"}
+    assert done == general | {"signatures", "logit_lens", "circuit", "composition", "direct_attribution"}
     assert "needs matrix_completion" in abrupt("analyze", run, "baseline", status=2).stderr
 
 
@@ -109,7 +109,7 @@ def test_a_model_of_real_inputs_resumes_completes_and_takes_every_analysis(abrup
     np.testing.assert_allclose(completed[hidden], seen["predictions"][hidden], atol=1e-5)
 
     abrupt("analyze", run, "--steps", 20)
-    assert len(list((run / "analysis").glob("*.jsonl"))) == 13
+    assert len(list((run / "analysis").glob("*.jsonl"))) == 16
     tokens = rows(run / "analysis" / "embeddings.jsonl")[0]
     assert tokens["explained"][0] == pytest.approx(1), "the values' embeddings lie on a line"
 

@@ -23,6 +23,7 @@ def test_each_size_has_its_own_metrics(abrupt, mixed):
 def test_every_analysis_reads_the_size_of_its_split(abrupt, mixed, split, side):
     left_out = abrupt.json("analyze", mixed, "--steps", 20, "--split", split)["left_out"]
     assert left_out.pop("graph") == "it needs a causal table"
+    assert "modular_addition" in left_out.pop("fourier")
     assert set(left_out.values()) == {"it takes long, so it runs only when it is named"}
     table = [json.loads(line) for line in (mixed / "analysis" / "baseline.jsonl").read_text().splitlines()]
     assert [len(row["truth"]) for row in table if row["method"] == "example" and row["split"] == split] == [side]

@@ -57,6 +57,19 @@ def test_explain_tells_a_part_that_helps_from_one_that_does_nothing(run, tmp_pat
     assert result["findings"][-2:] == run.findings[-2:] and "Given the previous token" in run.findings[-2]
 
 
+def test_the_report_hides_the_folder_that_a_part_came_from(run, tmp_path):
+    changes = {"train.freeze": ["position_embedding"], "train.start_from": {"run": str(run.folder)}}
+    abrupt.explain(
+        run,
+        tmp_path / "study",
+        seeds=2,
+        parts=[{"name": "positions", "kind": "embedding", "changes": changes}],
+        progress=False,
+    )
+    page = (run.folder / "report.html").read_text()
+    assert '"name":"positions"' in page and str(run.folder.parent) not in page
+
+
 def test_the_command_states_its_cost_and_stops_at_an_interrupt(run, tmp_path):
     command = [sys.executable, "-m", "abrupt", "explain", run, "--out", tmp_path / "study", "--jobs", "1"]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:

@@ -8,6 +8,7 @@ import abrupt
 import pytest
 import torch
 import torch.nn.functional as F
+from tiny import disarm_analysis
 
 CONFIG = {
     "device": "cpu",
@@ -50,7 +51,8 @@ def test_an_analysis_is_measured_again_only_once_it_has_changed(run, monkeypatch
     assert analysed()[-1]["top"] == 7
 
 
-def test_an_analysis_runs_over_a_study_and_from_a_plugin(tmp_path, capfd):
+def test_an_analysis_runs_over_a_study_and_from_a_plugin(tmp_path, capfd, request):
+    request.addfinalizer(lambda: disarm_analysis("test.sum"))
     study = abrupt.sweep(CONFIG, tmp_path / "study", seeds=[0, 1], jobs=1, progress=False)
     plugin = tmp_path / "plugin.py"
     plugin.write_text(

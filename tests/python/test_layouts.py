@@ -10,6 +10,7 @@ import own_modules
 import pytest
 import torch
 import torch.nn.functional as F
+from tiny import disarm_analysis
 from torch import nn
 from torch.utils.checkpoint import checkpoint
 
@@ -164,6 +165,7 @@ def test_an_analysis_follows_its_settings_and_may_use_threads(tmp_path):
     for count in (5, 10):
         assert abrupt.analyze(run, "test.threaded", steps=[2], progress=False)["test.threaded"][0]["count"] == count
         settings.positions.append(1)
+    disarm_analysis("test.threaded")
 
 
 def test_a_model_says_what_it_cannot_do_and_leaves_random_hooks_random():

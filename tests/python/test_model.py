@@ -35,7 +35,7 @@ def test_a_test_of_names_reaches_the_norms(imported):
     assert list(cache) == ["blocks.0.ln1.hook_scale", "blocks.0.ln2.hook_scale", "ln_final.hook_scale"]
 
 
-@pytest.mark.parametrize("points", [lambda name: "hook_result" in name, []], ids=["a test", "a list"])
+@pytest.mark.parametrize("points", [lambda name: "hook_nothing" in name, []], ids=["a test", "a list"])
 def test_choosing_no_hook_point_is_an_error(imported, points):
     model = imported[1].model_at()
     with pytest.raises(abrupt.InputError, match="no hook point is chosen"):

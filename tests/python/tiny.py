@@ -5,6 +5,8 @@ import os
 import subprocess
 from pathlib import Path
 
+import abrupt
+
 ROOT = Path(__file__).resolve().parents[2]
 BIN = Path(os.environ.get("ABRUPT_BIN", ROOT / "build" / "bin"))
 TINY = {
@@ -24,3 +26,8 @@ def command(*arguments):
 
 def weights_file(run, step=20):
     return (Path(run) / "checkpoints" / f"{step:09}" / "weights.safetensors").read_bytes()
+
+
+def disarm_analysis(name):
+    """An analysis stays registered, and later tests run it on any model. So this puts one there that fits all."""
+    abrupt.register_analysis(name)(lambda model, batch: {"count": 0})

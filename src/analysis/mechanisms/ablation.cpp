@@ -21,7 +21,7 @@ constexpr const char* no_heads =
 /// A head is ablated by making its attention flat or, in a model that shows no patterns, by putting its mean output in
 /// the place of its output.
 std::vector<std::string> ablated_points(const Model& model) {
-  const std::vector<std::string> patterns = pattern_points(model);
+  std::vector<std::string> patterns = pattern_points(model);
   if (!patterns.empty() || model.architecture().model_sizes().heads == 0) return patterns;
   return points_in_blocks(model.architecture(), "attn.hook_z");
 }

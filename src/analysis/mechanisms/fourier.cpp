@@ -116,9 +116,11 @@ at::Tensor frequency_powers(const at::Tensor& embeddings) {
 std::vector<int64_t> key_frequencies(const at::Tensor& powers) {
   const at::Tensor order = powers.argsort(/*stable=*/true, 0, /*descending=*/true);
   std::vector<int64_t> keys;
-  for (double held = 0; held < key_share && std::ssize(keys) < powers.numel();
-       held += powers[keys.back() - 1].item<double>())
+  double held = 0;
+  while (held < key_share && std::ssize(keys) < powers.numel()) {
     keys.push_back(order[std::ssize(keys)].item<int64_t>() + 1);
+    held += powers[keys.back() - 1].item<double>();
+  }
   return keys;
 }
 

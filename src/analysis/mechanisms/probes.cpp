@@ -174,7 +174,8 @@ Json probes_findings(const Subject& subject, const Table& rows) {
     sentences = {detail::concat("The linear probe that gains most reads ", after[index].at("target"), " from ",
                                 after[index].at("hook").get<std::string>(), ": its R²",
                                 group.empty() ? "" : " on the " + group + " targets", " goes from ", brief_number(from),
-                                " at step ", *sides.before, " to ", brief_number(to), " at step ", sides.after, ".")};
+                                " at step ", before[index].at("step"), " to ", brief_number(to), " at step ",
+                                sides.after, ".")};
   }
   return {{"sentences", sentences}};
 }

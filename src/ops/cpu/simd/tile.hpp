@@ -22,7 +22,7 @@ enum class Instruction { fma, bf16, int16, vnni };
 template <Instruction Kind, bool InAssembly>
 [[gnu::always_inline]] inline void multiply_add(Vector& sum, Vector left, Vector right) {
 #if defined(__AVX2__)
-  if constexpr (Kind == Instruction::bf16) {
+  if constexpr (Kind == Instruction::bf16) {  // NOLINT(*-branch-clone): it does not read assembly
     asm("vdpbf16ps %2, %1, %0" : "+v"(sum) : "v"(left), "v"(right));
   } else if constexpr (Kind == Instruction::vnni) {
     asm("vpdpwssd %2, %1, %0" : "+v"(sum) : "v"(left), "v"(right));
