@@ -1,5 +1,8 @@
 #include "run/built_in_parts.hpp"
 
+#include "model/transformer/options_json.hpp"
+#include "model/transformer/presets.hpp"
+#include "model/transformer/transformer.hpp"
 #include "optim/rules.hpp"
 
 // The one place that knows every part of the library.
@@ -21,10 +24,21 @@ void add_tasks(BuiltInParts& parts) {
 #undef ABRUPT_ADD
 }
 
+void add_transformer(BuiltInParts& parts) {
+  for (const std::string& preset : preset_names()) {
+    parts.models[preset] = [](Fields& fields, const Dimensions& dimensions) {
+      ModelOptions options;
+      read_model(fields, options, dimensions);
+      return std::make_unique<TransformerArchitecture>(options, dimensions);
+    };
+  }
+}
+
 /// Each of the others is `void add_NAME(BuiltInParts&)`, in the parts.cpp of its folder.
 BuiltInParts gather_parts() {
   BuiltInParts parts;
   add_tasks(parts);
+  add_transformer(parts);
 #define ABRUPT_ADD(name)                 \
   extern void add_##name(BuiltInParts&); \
   add_##name(parts)

@@ -9,8 +9,6 @@
 #include "core/suggestion.hpp"
 #include "curves/metric_names.hpp"
 #include "io/json_files.hpp"
-#include "model/transformer/options_json.hpp"
-#include "model/transformer/presets.hpp"
 #include "tasks/answers.hpp"
 #include "tasks/batches.hpp"
 
@@ -137,28 +135,22 @@ void read_drops(Fields& fields, Experiment& experiment, const Task& task) {
   fields.read("drops", list);
 }
 
-/// Puts the config's `model` into `own_model` if its type is one of the registry's.
-void find_own_model(const Json& given, Experiment& experiment) {
-  const auto& own_types = experiment.registry.models;
-  if (given.is_null()) return;
-  std::vector<std::string> names = preset_names();
-  std::ranges::copy(keys_of(own_types), std::back_inserter(names));
-  std::string type;
-  Fields(given, "model").choose("type", type, names);
-  if (!own_types.contains(type)) return;
-  experiment.own_model = given;
-  experiment.model = {};
-}
-
-void read_own_model(Fields& fields, const Registry& registry, const Dimensions& dimensions) {
-  std::string type;
-  fields.choose("type", type, keys_of(registry.models));
-  const std::unique_ptr<Architecture> architecture = registry.models.at(type)(fields, dimensions);
-  if (dimensions.causal && !architecture->is_causal()) {
-    fields.refuse("type",
-                  "which is not causal, so it would see the tokens that the task asks it to predict; mask later "
-                  "positions, and in C++ override is_causal()");
+/// Leaves in `experiment.model` the keys that the config gives.
+std::unique_ptr<Architecture> read_architecture(Fields& fields, Experiment& experiment, const Dimensions& dimensions) {
+  std::unique_ptr<Architecture> architecture;
+  const auto read = [&](Fields& inner) {
+    architecture = read_architecture(inner, experiment.registry, dimensions);
+    if (!dimensions.causal || architecture->is_causal()) return;
+    inner.refuse("type",
+                 "which is not causal, so it would see the tokens that the task asks it to predict; mask later "
+                 "positions, and in C++ override is_causal()");
+  };
+  const Json all = fields.nest("model", read, experiment.model);
+  const Json given = std::exchange(experiment.model, Json::object());
+  for (const auto& [key, value] : all.items()) {
+    if (given.contains(key)) experiment.model[key] = value;
   }
+  return architecture;
 }
 
 /// Reads a config over what `experiment` holds, and returns the whole of it.
@@ -181,16 +173,9 @@ Json read_experiment(Fields fields, Experiment& experiment) {
   std::unique_ptr<Task> task;
   experiment.task =
       fields.nest("task", [&](Fields& inner) { task = read_task(inner, registry).task; }, experiment.task);
-  find_own_model(fields.peek("model"), experiment);
-  fit_to_model(*task, experiment, fields.peek("model"));
-  const Dimensions dimensions = task->info().dimensions;
-  if (experiment.own_model.is_null()) {
-    fields.nest("model", [&](Fields& inner) { read_model(inner, experiment.model, dimensions); });
-  } else {
-    experiment.own_model =
-        fields.nest("model", [&](Fields& inner) { read_own_model(inner, registry, dimensions); }, experiment.own_model);
-  }
-  const std::shared_ptr<const Architecture> architecture = make_architecture(experiment, dimensions);
+  if (!fields.peek("model").is_null()) experiment.model = fields.peek("model");
+  fit_to_model(*task, experiment);
+  const std::unique_ptr<Architecture> architecture = read_architecture(fields, experiment, task->info().dimensions);
   const std::vector<PlannedParameter> plan = architecture->parameters();
   const auto read_optimizer = [&](Fields& inner) { Optimizer(inner, registry.rules).check_against(plan); };
   experiment.optimizer = fields.nest("optimizer", read_optimizer, experiment.optimizer);
@@ -207,7 +192,6 @@ Json read_experiment(Fields fields, Experiment& experiment) {
 Experiment parse_raw_config(const RawConfig& raw, const Registry& registry) {
   Experiment experiment;
   experiment.registry = registry;
-  experiment.model.type = "";  // it must be given
   try {
     read_experiment(raw.fields(), experiment);
   } catch (const KeyError& error) {

@@ -4,17 +4,31 @@
 
 #include "abrupt/core/error.hpp"
 #include "core/names.hpp"
-#include "model/transformer/presets.hpp"
-#include "model/transformer/transformer.hpp"
+#include "model/transformer/options_json.hpp"
 
 namespace abrupt {
 
-std::shared_ptr<const Architecture> make_architecture(const Experiment& experiment, const Dimensions& dimensions) {
-  if (experiment.own_model.is_null()) return std::make_shared<TransformerArchitecture>(experiment.model, dimensions);
-  Fields fields(experiment.own_model, "model");
+std::unique_ptr<Architecture> read_architecture(Fields& fields, const Registry& registry,
+                                                const Dimensions& dimensions) {
   std::string type;
-  fields.choose("type", type, keys_of(experiment.registry.models));
-  return experiment.registry.models.at(type)(fields, dimensions);
+  fields.choose("type", type, keys_of(registry.models));
+  return registry.models.at(type)(fields, dimensions);
+}
+
+std::shared_ptr<const Architecture> make_architecture(const Experiment& experiment, const Dimensions& dimensions) {
+  Fields fields(experiment.model, "model");
+  return read_architecture(fields, experiment.registry, dimensions);
+}
+
+std::shared_ptr<const Architecture> make_architecture(const Experiment& experiment) {
+  return make_architecture(experiment, make_task(experiment)->info().dimensions);
+}
+
+int64_t depth_of(const Experiment& experiment) { return make_architecture(experiment)->model_sizes().layers; }
+
+int64_t positions_of(const Experiment& experiment) {
+  const Dimensions dimensions = make_task(experiment)->info().dimensions;
+  return make_architecture(experiment, dimensions)->model_sizes().positions.value_or(dimensions.positions);
 }
 
 Model make_model(const Experiment& experiment, const Compute& compute) {
@@ -23,7 +37,7 @@ Model make_model(const Experiment& experiment, const Compute& compute) {
 }
 
 std::vector<PlannedParameter> plan_parameters(const Experiment& experiment) {
-  return make_architecture(experiment, make_task(experiment)->info().dimensions)->parameters();
+  return make_architecture(experiment)->parameters();
 }
 
 Optimizer make_optimizer(const Experiment& experiment) {
@@ -40,29 +54,24 @@ std::string training_kernels(const Experiment& experiment, const Compute& comput
 }
 
 void take_depth_from(const Json& stored_config, Experiment& experiment) {
-  if (experiment.own_model.is_null()) experiment.model.layers = stored_config.at("model").at("layers");
+  const Json& model = stored_config.at("model");
+  if (model.contains("layers")) experiment.model["layers"] = model["layers"];
 }
 
-void fit_to_model(Task& task, const Experiment& experiment, const Json& changes) {
-  bool causal = true;
-  if (experiment.own_model.is_null()) {
-    Fields fields(changes.is_null() ? Json::object() : changes, "model");
-    std::string type = experiment.model.type;
-    fields.choose("type", type, preset_names());
-    causal = with_preset(experiment.model, type, {}).block.causal;
-    fields.read("causal", causal);
-  } else {
-    causal = experiment.own_model.value("causal", Json()) != false;
-  }
-  task.follow_model(causal);
+void fit_to_model(Task& task, const Experiment& experiment) {
+  // The architecture cannot be asked: it is made for the task's dimensions, which depend on the answer.
+  const Fields model(experiment.model, "model");
+  const Json& type = model.peek("type");
+  const Json preset = preset_choices(type.is_string() ? type.get<std::string>() : "", /*masked_language=*/false);
+  task.follow_model((model.peek("causal").is_null() ? preset.value("causal", Json()) : model.peek("causal")) != false);
 }
 
 std::string task_misfit(const Experiment& trained, const Experiment& asked) {
   const Dimensions had = make_task(trained)->info().dimensions, has = make_task(asked)->info().dimensions;
-  const bool is_transformer = trained.own_model.is_null();
-  if (const int64_t positions = trained.model.positions.value_or(had.positions); has.positions > positions) {
+  if (const int64_t positions = positions_of(trained); has.positions > positions) {
+    const bool has_key = to_json(trained).at("model").contains("positions");
     return detail::concat("has sequences of ", has.positions, ", but the model has ", positions, " positions",
-                          is_transformer ? "; train with a larger model.positions" : "");
+                          has_key ? "; train with a larger model.positions" : "");
   }
   if (has.vocabulary != had.vocabulary || has.outputs != had.outputs) {
     return detail::concat("has ", has.vocabulary, " tokens and ", has.outputs, " outputs, but the model has ",

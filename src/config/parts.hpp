@@ -15,7 +15,17 @@ Optimizer make_optimizer(const Experiment& experiment);
 /// The experiment as `to_json` checks it, with what its task, its model and its optimizer left open filled in.
 Experiment checked(Experiment experiment);
 
+/// Reads the `model` of a config.
+std::unique_ptr<Architecture> read_architecture(Fields& fields, const Registry& registry, const Dimensions& dimensions);
+
 std::shared_ptr<const Architecture> make_architecture(const Experiment& experiment, const Dimensions& dimensions);
+std::shared_ptr<const Architecture> make_architecture(const Experiment& experiment);
+
+/// The number of layers, or 0 for a model that does not say.
+int64_t depth_of(const Experiment& experiment);
+
+/// The length of the longest sequence that the model takes.
+int64_t positions_of(const Experiment& experiment);
 
 std::vector<PlannedParameter> plan_parameters(const Experiment& experiment);
 
@@ -25,9 +35,9 @@ std::string training_kernels(const Experiment& experiment, const Compute& comput
 /// Gives the model the depth that it has in an earlier config of the same run, before it grew.
 void take_depth_from(const Json& stored_config, Experiment& experiment);
 
-/// Tells the task whether its model is causal. `changes` are the keys of a config that are yet to be read into the
-/// experiment's model.
-void fit_to_model(Task& task, const Experiment& experiment, const Json& changes = {});
+/// Tells the task whether its model is causal. It is, unless the key `model.causal` or the type's preset says
+/// otherwise.
+void fit_to_model(Task& task, const Experiment& experiment);
 
 /// Why weights that were trained in one experiment cannot take the task of another, as "has …, but …"; else empty.
 std::string task_misfit(const Experiment& trained, const Experiment& asked);

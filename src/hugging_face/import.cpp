@@ -7,6 +7,7 @@
 #include "abrupt/hugging_face/export.hpp"
 #include "abrupt/run/bound_interventions.hpp"
 #include "abrupt/tasks/evaluate.hpp"
+#include "config/parts.hpp"
 #include "core/device.hpp"
 #include "core/names.hpp"
 #include "hugging_face/folder.hpp"
@@ -26,9 +27,9 @@ namespace abrupt {
 namespace fs = std::filesystem;
 namespace {
 
-void check_weights_fit(const Experiment& experiment, const Dimensions& dimensions, const fs::path& source) {
+void check_weights_fit(const Experiment& experiment, const fs::path& source) {
   int64_t bytes = 0;
-  for (const auto& planned : plan_parameters(experiment.model, dimensions)) {
+  for (const auto& planned : plan_parameters(experiment)) {
     bytes += c10::multiply_integers(planned.shape) * static_cast<int64_t>(sizeof(float));
   }
   if (const double there = memory_bytes(c10::kCPU); static_cast<double>(bytes) > there) {
@@ -56,11 +57,11 @@ Run import_model(const fs::path& source, const fs::path& folder, const ImportOpt
   const HuggingFaceConfig config = config_in(source);
   const auto imported = std::make_shared<const HuggingFaceFolder>(source);
   const ImportedExperiment planned = imported_experiment(source, config, options, warn);
-  imported->check(planned.experiment.model, planned.dimensions, planned.needs_head, warn);
+  imported->check(planned.model, planned.dimensions, planned.needs_head, warn);
 
   const c10::Device device = find_device(planned.experiment.device);
   const Experiment experiment = resolved(starting_from(folder, 0, planned.experiment), device);
-  check_weights_fit(experiment, planned.dimensions, source);
+  check_weights_fit(experiment, source);
   if (has_data(experiment)) check_memory(experiment, device);
   if (!config.dropouts.empty()) warn("dropout is off, although the model has " + listing(config.dropouts));
 
@@ -69,7 +70,7 @@ Run import_model(const fs::path& source, const fs::path& folder, const ImportOpt
     const FolderLock lock(folder);
     const FirstWeights first_weights(experiment, imported);
     start_run(folder, to_json(experiment), [&] {
-      Model model(experiment.model, planned.dimensions);
+      Model model(planned.model, planned.dimensions);
       first_weights.fill(model);
       Checkpoint(folder, 0).write({}, model.weights(), {});
       return new_record({{0, experiment}}, device, first_weights.store(folder));
@@ -90,7 +91,7 @@ void require_one_model(const CheckpointSeries& series, const ImportedExperiment&
       throw InputError(source, " holds another model than ", last, ": ", key.back(), " is ", other.value(key, Json()),
                        ", not ", model.value(key, Json()));
     }
-    HuggingFaceFolder(source).check(planned.experiment.model, planned.dimensions, planned.needs_head,
+    HuggingFaceFolder(source).check(planned.model, planned.dimensions, planned.needs_head,
                                     source == last ? warn : Warn());
   }
 }
@@ -152,7 +153,7 @@ Run import_series(const fs::path& source, const CheckpointSeries& series, const 
   const c10::Device device = find_device(planned.experiment.device);
   const Experiment experiment =
       resolved(starting_from(folder, series.rbegin()->first, fitted_to(series, rows, planned.experiment)), device);
-  check_weights_fit(experiment, planned.dimensions, last);
+  check_weights_fit(experiment, last);
   if (!TensorFolder::lack_in(source)) {
     warn(detail::concat("the model in ", source,
                         " itself is left out; to import that one, give it a folder without checkpoints"));
@@ -193,8 +194,8 @@ Run import_hugging_face(const fs::path& source, const fs::path& folder, const Im
 LoadedModel load_hugging_face(const fs::path& source, const Compute& compute, const Warn& warn) {
   const HuggingFaceFolder folder(source);
   const ImportedExperiment planned = imported_experiment(source, config_in(source), {}, warn);
-  folder.check(planned.experiment.model, planned.dimensions, planned.needs_head, warn);
-  Model model(planned.experiment.model, planned.dimensions, compute);
+  folder.check(planned.model, planned.dimensions, planned.needs_head, warn);
+  Model model(planned.model, planned.dimensions, compute);
   folder.fill(model, 0);
   return {model, to_json(planned.experiment).at("model")};
 }

@@ -4,6 +4,7 @@
 #include "core/names.hpp"
 #include "hugging_face/folder.hpp"
 #include "io/json_files.hpp"
+#include "model/transformer/options_json.hpp"
 
 namespace abrupt {
 namespace fs = std::filesystem;
@@ -84,7 +85,7 @@ ImportedExperiment imported_experiment(const fs::path& source, const HuggingFace
     throw InputError("the task has ", dimensions.vocabulary, " tokens and ", dimensions.outputs,
                      " outputs, but the model in ", source, " has ", config.vocabulary, " and ", outputs);
   }
-  return {given, dimensions, !options.new_head};
+  return {given, dimensions, parse_model(given.model, dimensions), !options.new_head};
 }
 
 }  // namespace abrupt

@@ -10,6 +10,7 @@ namespace abrupt {
 struct ImportedExperiment {
   Experiment experiment;
   Dimensions dimensions;
+  ModelOptions model;
   bool needs_head = true;  ///< the folder must hold the model's readout, since none may be drawn
 };
 

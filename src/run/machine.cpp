@@ -6,8 +6,6 @@
 #include "core/device.hpp"
 #include "core/ranks.hpp"
 #include "ops/cpu/instruction_sets.hpp"
-#include "ops/cuda/block.hpp"
-#include "ops/cuda/tensors.hpp"
 
 namespace abrupt {
 namespace {
@@ -43,7 +41,6 @@ int64_t measuring_threads(const Experiment& experiment) {
 }
 
 Json describe_machine(const Experiment& resolved_experiment, c10::Device device) {
-  const ModelOptions& model = resolved_experiment.model;
   const Compute compute = compute_of(resolved_experiment, device);
   const std::string kernels = training_kernels(resolved_experiment, compute);
   const bool tuned = kernels != "reference" && kernels != "fused";
@@ -55,14 +52,9 @@ Json describe_machine(const Experiment& resolved_experiment, c10::Device device)
                   {"ranks", rank_count()},
                   {"kernels", tuned ? "tuned" : kernels},
                   {"instruction_set", tuned ? Json(kernels) : Json()}};
-  const Dimensions dimensions = make_task(resolved_experiment)->info().dimensions;
-  if (const std::string code = make_architecture(resolved_experiment, dimensions)->code_version(); !code.empty())
-    machine["model_code"] = code;
-  if (kernels == "fused") {
-    const auto attention = ops::cuda::choose_attention(model.block, model.width, dimensions.positions, compute);
-    machine["attention"] = std::array{"kernel", "definition", "libtorch"}.at(static_cast<size_t>(attention));
-    if (ops::cuda::has_kernels(device)) machine["instruction_set"] = "cuda";
-  }
+  const std::shared_ptr<const Architecture> architecture = make_architecture(resolved_experiment);
+  if (const std::string code = architecture->code_version(); !code.empty()) machine["model_code"] = code;
+  machine.update(architecture->kernel_details(compute, make_task(resolved_experiment)->has_attention_mask()));
   return machine;
 }
 

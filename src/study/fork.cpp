@@ -56,8 +56,8 @@ Run start_fork(const Run& parent, int64_t step, const Overrides& overrides, cons
   FirstWeights first_weights(parent);
   // A fork that grows at step 0 has no shallow past: the deepened weights are its first ones.
   std::optional<Model> grown;
-  if (const int64_t layers = plan.history.front().experiment.model.layers;
-      layers > history_of(parent).front().experiment.model.layers) {
+  if (const int64_t layers = depth_of(plan.history.front().experiment);
+      layers > depth_of(history_of(parent).front().experiment)) {
     grown = deepened(parent.model_at(0, Compute()).bare(), layers);
     first_weights.replace_by(grown->weights());
   }

@@ -32,17 +32,17 @@ void require_same_origin(const Experiment& before, const Experiment& after) {
 
 /// Growth gives the blocks other numbers, so a setting that names one by its old number would move to another block.
 void require_can_grow(const Experiment& before, const Experiment& after, const Overrides& overrides) {
-  if (after.model.layers == before.model.layers) return;
-  if (after.model.layers < before.model.layers) {
-    throw InputError("a fork can add layers but not remove them: model.layers is ", after.model.layers,
-                     ", and the parent has ", before.model.layers);
+  const int64_t had = depth_of(before), has = depth_of(after);
+  if (has == had) return;
+  if (has < had) {
+    throw InputError("a fork can add layers but not remove them: model.layers is ", has, ", and the parent has ", had);
   }
   const Json config = to_json(after);
   for (const auto& [key, value] : {std::pair{"train.freeze", config.at("train").at("freeze")},
                                    {"train.interventions", config.at("train").at("interventions")},
                                    {"optimizer", config.at("optimizer")}}) {
-    for (int64_t block = 1; block < before.model.layers; ++block) {
-      const int64_t moved = deepened_index(block, before.model.layers, after.model.layers);
+    for (int64_t block = 1; block < had; ++block) {
+      const int64_t moved = deepened_index(block, had, has);
       if (moved == block || sets(overrides, key) || value.dump().find(block_prefix(block)) == std::string::npos)
         continue;
       throw InputError(key, " names block ", block, ", which becomes block ", moved, " of the deeper model; set ", key,
@@ -51,25 +51,30 @@ void require_can_grow(const Experiment& before, const Experiment& after, const O
   }
 }
 
-/// The depth and the dropout may differ.
+/// Keeps the model's number of positions from following a task of another length.
+void pin_positions(Experiment& experiment, int64_t positions) {
+  const Json model = to_json(experiment).at("model");
+  if (model.contains("positions") && model["positions"].is_null()) experiment.model["positions"] = positions;
+}
+
+/// The dropout may differ, and the depth of a model that can grow.
 void require_same_model(const Experiment& before, Experiment after) {
-  after.model.layers = before.model.layers;
+  const Json config = to_json(before);
+  if (make_architecture(before)->weight_layout() != nullptr) take_depth_from(config, after);
   if (const std::string misfit = task_misfit(before, after); !misfit.empty())
     throw InputError("a fork cannot take that task: it ", misfit);
-  const Dimensions trained = make_task(before)->info().dimensions, asked = make_task(after)->info().dimensions;
-  const int64_t positions = before.model.positions.value_or(trained.positions);
-  if (after.model.positions == positions || !after.model.positions) after.model.positions = before.model.positions;
-  const Json was = to_json(before).at("model"), is = to_json(after).at("model");
+  const Json &was = config.at("model"), is = to_json(after).at("model");
   for (const auto& [key, value] : was.items()) {
-    if (is.value(key, Json()) == value || key == "dropout") continue;
-    throw InputError("a fork cannot change model.", key, " from ", value, " to ", is.value(key, Json()),
+    const Json asked = is.value(key, Json());
+    const bool is_same_length = key == "positions" && (asked.is_null() || asked == positions_of(before));
+    if (asked == value || key == "dropout" || is_same_length) continue;
+    throw InputError("a fork cannot change model.", key, " from ", value, " to ", asked,
                      ": its weights were trained in the parent's model");
   }
-  after.model = filled_in(before.model, trained);
-  if (!std::ranges::equal(plan_parameters(before), make_architecture(after, asked)->parameters(),
-                          [](const auto& one, const auto& other) {
-                            return one.parameter.name == other.parameter.name && one.shape == other.shape;
-                          })) {
+  pin_positions(after, positions_of(before));
+  if (!std::ranges::equal(plan_parameters(before), plan_parameters(after), [](const auto& one, const auto& other) {
+        return one.parameter.name == other.parameter.name && one.shape == other.shape;
+      })) {
     throw InputError("a fork cannot take that task: its input needs other parameters than the parent's");
   }
 }
@@ -85,8 +90,8 @@ Experiment changed(Experiment before, const Overrides& overrides) {
   require_can_grow(before, after, overrides);
 
   if (after.seed != before.seed) after.init_seed = before.init_seed.value_or(before.seed);
-  const int64_t positions = before.model.positions.value_or(make_task(before)->info().dimensions.positions);
-  if (make_task(after)->info().dimensions.positions != positions) after.model.positions = positions;
+  const int64_t positions = positions_of(before);
+  if (make_task(after)->info().dimensions.positions != positions) pin_positions(after, positions);
   TrainOptions& train = after.train;
   if (train.steps != before.train.steps && !sets(overrides, "train.schedule") && !sets(overrides, "train=")) {
     const int64_t end = before.train.schedule.steps.value_or(before.train.steps);

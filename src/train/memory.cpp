@@ -57,7 +57,8 @@ bool recomputes_by_default(const Experiment& experiment, int64_t pass_size) {
 
 StepPlan plan_step(const Experiment& experiment, c10::Device device) {
   const TrainOptions& train = experiment.train;
-  std::vector<PlannedParameter> trained = plan_parameters(experiment);
+  const std::shared_ptr<const Architecture> architecture = make_architecture(experiment);
+  std::vector<PlannedParameter> trained = architecture->parameters();
   std::erase_if(trained, [&](const PlannedParameter& planned) { return is_frozen(planned.parameter, train); });
   double all_bytes = 0;
   for (const PlannedParameter& planned : trained) all_bytes += bytes_of(planned.shape);
@@ -68,7 +69,7 @@ StepPlan plan_step(const Experiment& experiment, c10::Device device) {
   plan.recomputes = train.recompute.value_or(!accumulates && recomputes_by_default(experiment, plan.pass_size));
   const bool fits_a_graph = training_kernels(experiment, compute_of(experiment, device)) == "fused" &&
                             !plan.recomputes && train.interventions.empty() && !accumulates;
-  group_gradients(plan, trained, experiment.model.tied_readout);
+  group_gradients(plan, trained, architecture->has_tied_readout());
 
   if (plan.early_from.empty()) {
     plan.late_because = "the model is small";

@@ -19,7 +19,7 @@ Trainer::RuleStarts rule_starts(const History& history, const Segment& last) {
   Trainer::RuleStarts starts;
   for (const auto& [from_step, experiment] : history) {
     if (from_step > last.from_step) break;
-    if (experiment.model.layers < last.experiment.model.layers) continue;  // growth starts every rule afresh
+    if (depth_of(experiment) < depth_of(last.experiment)) continue;  // growth starts every rule afresh
     const Optimizer optimizer = make_optimizer(experiment);
     for (const auto& [parameter, shape] : plan) {
       const std::string rule = is_frozen(parameter, experiment.train) ? "" : optimizer.rule_of(parameter);
@@ -36,7 +36,7 @@ bool makes_same_model(const Experiment& one, const Experiment& other) {
   const bool same_dimensions =
       one.task == other.task || make_task(one)->info().dimensions == make_task(other)->info().dimensions;
   return one.precision == other.precision && one.kernels == other.kernels && same_dimensions &&
-         one.model.dropout == other.model.dropout && one.own_model == other.own_model;
+         to_json(one).at("model") == to_json(other).at("model");
 }
 
 }  // namespace
@@ -75,8 +75,8 @@ void SegmentedTrainer::enter(const Segment& segment, const Trainer::Fill& fill, 
 void SegmentedTrainer::cross_into(const Segment& segment) {
   trainer_->settle();
   const Counters counters = trainer_->counters();
-  const int64_t layers = segment.experiment.model.layers;
-  const bool grows = layers > trainer_->experiment().model.layers;
+  const int64_t layers = depth_of(segment.experiment);
+  const bool grows = layers > depth_of(trainer_->experiment());
   const Model old = grows ? deepened(trainer_->model(), layers) : trainer_->model();
   CarriedState carried;
   if (makes_same_model(trainer_->experiment(), segment.experiment)) carried.model = old;

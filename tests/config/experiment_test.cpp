@@ -90,7 +90,7 @@ TEST(Config, ANewOptimizerStartsFromItsOwnDefaultsAndWhatIsSetByName) {
 
 TEST(Config, AStructThatAProgramChangedIsCheckedAgain) {
   Experiment experiment = parse_experiment(types_only());
-  experiment.model.width = 16;
+  experiment.model["width"] = 16;
   EXPECT_EQ(to_json(experiment)["model"]["mlp_width"], 64);
   experiment.train.batch_size = 0;
   EXPECT_TRUE(refuses([&] { to_json(experiment); }, "train.batch_size is 0"));

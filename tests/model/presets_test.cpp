@@ -32,7 +32,7 @@ TEST(Presets, ANewTypeOnAResolvedConfigOrOnTheStructIsAsIfItHadBeenWritten) {
     write_json(scratch / "config.json", to_json(experiment));
     write_json(scratch / "changed.json", {{"extends", "config.json"}, {"model", {{"type", type}}}});
     EXPECT_EQ(model_of(load_experiment(scratch / "changed.json")), expected);
-    experiment.model.type = type;
+    experiment.model["type"] = type;
     EXPECT_EQ(model_of(experiment), expected);
   }
 }

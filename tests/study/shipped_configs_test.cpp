@@ -57,8 +57,9 @@ TEST_P(ShippedConfigs, EachLanguageModelTakesAStepOnceItIsNarrowed) {
   EXPECT_GE(experiments.size(), 9);
   for (auto [name, experiment] : experiments) {
     SCOPED_TRACE(name);
-    experiment.model.mlp_width = experiment.model.width = 2 * experiment.model.block.heads;
-    experiment.model.layers = experiment.train.batch_size = experiment.train.eval_size = 1;
+    const int64_t width = 2 * to_json(experiment).at("model").at("heads").get<int64_t>();
+    experiment.model.update({{"width", width}, {"mlp_width", width}, {"layers", 1}});
+    experiment.train.batch_size = experiment.train.eval_size = 1;
     experiment.task["sequence_length"] = 8;
     Trainer trainer(resolved(experiment, device()), device());
     trainer.take_step();
@@ -75,7 +76,7 @@ TEST(ShippedLanguageModels, HaveTheSizesOfTheirNamesWithEitherRule) {
       const Experiment experiment =
           load_experiment(detail::concat(ABRUPT_SOURCE_DIR "/configs/lm/", size, "_", rule, ".json"));
       int64_t weights = 0;
-      for (const auto& planned : plan_parameters(experiment.model, make_task(experiment)->info().dimensions)) {
+      for (const auto& planned : plan_parameters(experiment)) {
         weights += c10::multiply_integers(planned.shape);
       }
       EXPECT_NEAR(weights / 1e6, millions, 0.5) << size;

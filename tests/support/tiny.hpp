@@ -18,8 +18,7 @@ inline Experiment tiny_experiment(const Overrides& overrides = {}, const Registr
 /// The tiny experiment's model at step 0.
 inline Model tiny_model(c10::Device device, const Overrides& overrides = {}) {
   const Experiment experiment = tiny_experiment(overrides);
-  Model model(experiment.model, make_task(experiment)->info().dimensions,
-              {device, experiment.precision.value_or(Precision::fp32), experiment.kernels});
+  Model model = make_model(experiment, {device, experiment.precision.value_or(Precision::fp32), experiment.kernels});
   model.initialize(experiment.seed);
   return model;
 }

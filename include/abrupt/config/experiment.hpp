@@ -58,15 +58,14 @@ struct Experiment {
   std::optional<Precision> precision = Precision::fp32;  ///< empty is "auto"
   bool tf32 = false;                                     ///< lets a GPU train with TF32 products
   Kernels kernels = Kernels::tuned;
-  std::optional<int64_t> threads;  ///< the cores that this process may use if empty
-  Json task = Json::object();      ///< JSON, as its keys depend on its type
-  ModelOptions model;
+  std::optional<int64_t> threads;   ///< the cores that this process may use if empty
+  Json task = Json::object();       ///< JSON, as its keys depend on its type
   Json optimizer = Json::object();  ///< likewise
+  /// Likewise, but only the keys that the config gives, so that the others go on following `type` and `width`.
+  Json model = Json::object();
   TrainOptions train;
   std::optional<std::vector<Watch>> drops;  ///< the task's choice if empty
   Registry registry;
-  /// The `model` of the config if its type is one of the registry's `models`. Then the member `model` is not used.
-  Json own_model{};
 };
 
 /// Changes to a config, each `path.to.key=VALUE`. VALUE is JSON, else a string.

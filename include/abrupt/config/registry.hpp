@@ -55,13 +55,13 @@ struct Analysis {
 
 /// What the `type` names of a config mean. Built-in names never hold a dot, so give yours one.
 struct Registry {
-  /// Holds the built-in tasks and rules, and the built-in models other than the transformer.
+  /// Holds the built-in tasks, models and rules.
   Registry();
 
   std::map<std::string, TaskType> tasks;
   std::map<std::string, RuleType> rules;
   std::map<std::string, Analysis> analyses;  ///< the program's own, which `analyze` adds to the built-in ones
-  std::map<std::string, ModelType> models;   ///< all but the transformer's presets
+  std::map<std::string, ModelType> models;
   /// Further actions of interventions. Each gives what is to replace an activation.
   std::map<std::string, HookFunction> actions;
   /// What `train.measure` may also name. Each gives columns for a row of metrics, from the model and the held-out data.

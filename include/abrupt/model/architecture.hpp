@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "abrupt/core/compute.hpp"
+#include "abrupt/core/json.hpp"
 #include "abrupt/model/hooks.hpp"
 #include "abrupt/model/options.hpp"
 #include "abrupt/model/parameter.hpp"
@@ -103,6 +104,9 @@ class Architecture {
   /// Each token's embedding, [vocabulary, width], for the analysis `embeddings`. Undefined if there are none.
   virtual at::Tensor token_embeddings(const Weights& /*weights*/) const { return {}; }
 
+  /// Whether the token embedding is also the readout's matrix.
+  virtual bool has_tied_readout() const { return false; }
+
   /// The state at the last of the `state_points`, after any final norm.
   virtual at::Tensor normalize_last_state(const at::Tensor& state, const Weights& /*weights*/) const { return state; }
 
@@ -116,6 +120,9 @@ class Architecture {
   /// The name of the code that trains it, which run.json records. `has_mask`: whether the inputs have an attention
   /// mask.
   virtual std::string training_kernels(const Compute& /*compute*/, bool /*has_mask*/) const { return "reference"; }
+
+  /// Whatever else run.json should record of that code, since it decides how a step rounds.
+  virtual Json kernel_details(const Compute& /*compute*/, bool /*has_mask*/) const { return Json::object(); }
 
   /// The bytes that it keeps for the backward pass of that many sequences, or a lower bound.
   virtual double activation_bytes(int64_t /*sequences*/, int64_t /*positions*/, const Compute& /*compute*/) const {

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "analysis/built_in.hpp"
+#include "config/parts.hpp"
 #include "run/checkpoint.hpp"
 #include "run/first_weights.hpp"
 #include "run/history.hpp"
@@ -32,11 +33,11 @@ at::Tensor adam_scales(const Run& run, int64_t step, const Json& optimizer, cons
   const Checkpoint checkpoint(run.folder(), step);
   const History history = history_of(run);
   // Before a growth the state is that of a shallower model than the one that is analysed.
-  const int64_t layers = history.back().experiment.model.layers;
-  if (segment_to(history, step).experiment.model.layers < layers) return {};
+  const int64_t layers = depth_of(history.back().experiment);
+  if (depth_of(segment_to(history, step).experiment) < layers) return {};
   int64_t since = 0;
   for (const auto& [from_step, experiment] : history) {
-    if (experiment.model.layers < layers) {
+    if (depth_of(experiment) < layers) {
       since = -1;
       continue;
     }

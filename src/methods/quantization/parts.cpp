@@ -1,6 +1,7 @@
 #include "io/safetensors.hpp"
 #include "methods/quantization/calibration.hpp"
 #include "methods/quantization/quantized.hpp"
+#include "model/transformer/options_json.hpp"
 #include "run/built_in_parts.hpp"
 #include "run/record.hpp"
 
@@ -19,7 +20,8 @@ Model load_quantized(const Run& run, const SafetensorsFile& file, const Experime
   Fields fields(read_record(run.folder()).first_weights.value("/quantized/options"_json_pointer, Json()),
                 "first_weights.quantized.options");
   solvers::read_quantization(fields, options);
-  return unpacked_model(experiment.model, make_task(experiment)->info().dimensions, compute, options,
+  const Dimensions dimensions = make_task(experiment)->info().dimensions;
+  return unpacked_model(parse_model(experiment.model, dimensions), dimensions, compute, options,
                         [&](const std::string& name) { return file.read(name); });
 }
 

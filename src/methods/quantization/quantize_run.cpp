@@ -2,10 +2,12 @@
 
 #include "abrupt/run/bound_interventions.hpp"
 #include "abrupt/tasks/evaluate.hpp"
+#include "config/parts.hpp"
 #include "core/device.hpp"
 #include "io/files.hpp"
 #include "methods/quantization/calibration.hpp"
 #include "methods/quantization/quantized.hpp"
+#include "model/transformer/options_json.hpp"
 #include "run/checkpoint.hpp"
 #include "run/layout.hpp"
 #include "run/machine.hpp"
@@ -27,7 +29,7 @@ Run quantize(const Run& run, const std::filesystem::path& folder, const Quantize
   const Compute compute = measuring_compute(run, experiment, options.overrides, monitor.on_warning);
   const Experiment then = segment_to(history_of(run), step).experiment;
   if (!sets_interventions(options.overrides)) experiment.train.interventions = then.train.interventions;
-  experiment.model.layers = then.model.layers;
+  take_depth_from(to_json(then), experiment);
   experiment.train.steps = step;
   experiment.train.eval_every = experiment.train.checkpoint_every = std::vector{step};
   experiment.precision = Precision::fp32;
@@ -45,7 +47,7 @@ Run quantize(const Run& run, const std::filesystem::path& folder, const Quantize
   const Json before = evaluate(*model, held_out, interventions);
   const Dimensions dimensions = model->dimensions();
   model.reset();  // which makes room for the quantized one
-  model = unpacked_model(experiment.model, dimensions, compute, options.quantization,
+  model = unpacked_model(parse_model(experiment.model, dimensions), dimensions, compute, options.quantization,
                          [&](const std::string& name) { return stored.at(name); });
   Json row = {{"step", step}};
   row.update(evaluate(*model, held_out, interventions));

@@ -129,6 +129,13 @@ Json preset_choices(const std::string& type, bool masked_language) {
   return fields.finish();
 }
 
+ModelOptions parse_model(const Json& model, const Dimensions& dimensions) {
+  Fields fields(model, "model");
+  ModelOptions options;
+  read_model(fields, options, dimensions);
+  return options;
+}
+
 void read_model(Fields& fields, ModelOptions& options, const Dimensions& dimensions) {
   fields.choose("type", options.type, preset_names());
   if (!dimensions.why_no_transformer.empty()) fields.refuse("type", dimensions.why_no_transformer);

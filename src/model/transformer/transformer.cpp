@@ -16,6 +16,8 @@
 #include "model/scaling.hpp"
 #include "model/transformer/layout.hpp"
 #include "model/transformer/options_json.hpp"
+#include "ops/cuda/block.hpp"
+#include "ops/cuda/tensors.hpp"
 #include "ops/embedding.hpp"
 #include "ops/readout.hpp"
 
@@ -110,6 +112,14 @@ ModelSizes TransformerArchitecture::model_sizes() const {
 std::string TransformerArchitecture::training_kernels(const Compute& compute, bool has_mask) const {
   if (options_.mlp_width == 0 && (compute.kernels == Kernels::fused || !compute.device.is_cpu())) return "reference";
   return has_mask || options_.dropout > 0 ? "reference" : ops::block_kernels(options_.block, compute);
+}
+
+Json TransformerArchitecture::kernel_details(const Compute& compute, bool has_mask) const {
+  if (training_kernels(compute, has_mask) != "fused") return Json::object();
+  const auto attention = ops::cuda::choose_attention(options_.block, options_.width, dimensions_.positions, compute);
+  Json details = {{"attention", std::array{"kernel", "definition", "libtorch"}.at(static_cast<size_t>(attention))}};
+  if (ops::cuda::has_kernels(compute.device)) details["instruction_set"] = "cuda";
+  return details;
 }
 
 at::Tensor TransformerArchitecture::normalize_last_state(const at::Tensor& state, const Weights& weights) const {

@@ -25,11 +25,13 @@ class TransformerArchitecture : public Architecture {
   ModelSizes model_sizes() const override;
   void constrain(const Parameter& parameter) const override;
   at::Tensor token_embeddings(const Weights& weights) const override;
+  bool has_tied_readout() const override { return options_.tied_readout; }
   at::Tensor normalize_last_state(const at::Tensor& state, const Weights& weights) const override;
   std::vector<std::string> entry_points() const override;
   at::Tensor forward_from(int64_t layer, at::Tensor state, const Weights& weights, const at::Tensor& attention_mask,
                           const ActiveHooks& hook, const Compute& compute) const override;
   std::string training_kernels(const Compute& compute, bool has_mask) const override;
+  Json kernel_details(const Compute& compute, bool has_mask) const override;
   double activation_bytes(int64_t sequences, int64_t positions, const Compute& compute) const override;
   const ModelOptions* weight_layout() const override { return &options_; }
 
