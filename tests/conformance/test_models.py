@@ -2,6 +2,7 @@
 
 import json
 
+import pytest
 import torch
 from conftest import ROOT
 from safetensors.torch import load_file
@@ -24,7 +25,8 @@ def test_the_seven_by_seven_model_beats_the_solver_on_fresh_matrices(abrupt, tmp
     assert abs((answers - batch["targets"]).square().mean() - losses["model"]) < 1e-6
 
 
-def test_the_seven_by_seven_model_has_the_papers_error(abrupt, tmp_path):
+@pytest.mark.parametrize(("model", "error"), [("seven_by_seven", 0.004), ("seven_by_seven_guided", 0.003)])
+def test_the_seven_by_seven_models_have_the_papers_error_or_less(abrupt, tmp_path, model, error):
     fresh = ["--set=task.seed=2", "--set=train.eval_size=8192", "--set=precision=fp32", "--set=device=cpu"]
     words = ["--config", ROOT / "configs/cpu/seven_by_seven.json", "--out", tmp_path / "run", *fresh]
-    assert abrupt.json("import", ROOT / "models/seven_by_seven", *words)["loss"] <= 0.004
+    assert abrupt.json("import", ROOT / "models" / model, *words)["loss"] <= error
