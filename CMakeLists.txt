@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.24)
-project(abrupt VERSION 0.1.0 LANGUAGES CXX)
+project(abrupt VERSION 0.2.0 LANGUAGES CXX)
 
 option(ABRUPT_BUILD_TESTS "Build the tests, examples and benchmarks" OFF)
 option(ABRUPT_BUILD_PYTHON "Build the Python module, which needs PyTorch and not only LibTorch" OFF)

@@ -30,7 +30,7 @@ export MAMBA_ALWAYS_YES := true
 export CCACHE_BASEDIR := $(CURDIR)
 export CCACHE_SLOPPINESS := pch_defines,time_macros
 
-.PHONY: build demo python test bench sanitize lint docs everything
+.PHONY: build demo python test bench results sanitize lint docs everything
 
 build: build/build.ninja
 	cmake --build --preset default --parallel $(JOBS) --target abrupt_command
@@ -61,6 +61,9 @@ bench: .env/.tools-installed everything python
 	python benchmarks/nuclear_norm.py
 	python benchmarks/regression.py
 	python benchmarks/fip_step.py
+
+results: .env/.pytorch-installed build
+	python scripts/results/make.py $(SECTIONS)
 
 sanitize: build/build.ninja
 	cmake --build --preset default --parallel $(JOBS) --target abrupt_sanitized_tests

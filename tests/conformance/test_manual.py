@@ -118,3 +118,9 @@ def test_the_manuals_python_parses_and_names_what_the_package_has():
     }
     assert ("README.md", "train") in names
     assert not [(page, name) for page, name in names if not hasattr(package, name)]
+
+
+def test_the_version_is_the_changelogs_newest(abrupt):
+    newest = re.search(r"^## (\d+\.\d+\.\d+)", (ROOT / "CHANGELOG.md").read_text(), re.MULTILINE)[1]
+    assert newest == package.__version__
+    assert newest in abrupt("--version").stdout.split()
