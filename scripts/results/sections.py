@@ -1,6 +1,7 @@
 """The generated parts of docs/results.md. Each function trains what it needs, and returns Markdown."""
 
 import gzip
+import shutil
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from statistics import median
@@ -140,10 +141,10 @@ def sequences(workspace: Workspace) -> str:
 def seven_by_seven(workspace: Workspace) -> str:
     def floors(model: str) -> dict[str, Row]:
         run = workspace.runs / model
-        if not (run / "run.json").exists():
-            settings = workspace.settings("task.seed=1", "train.eval_size=8192", "precision=fp32")
-            config = ROOT / "configs/cpu/seven_by_seven.json"
-            workspace.call("import", ROOT / "models" / model, "--config", config, "--out", run, *settings)
+        shutil.rmtree(run, ignore_errors=True)  # the shipped weights may have changed
+        settings = workspace.settings("task.seed=1", "train.eval_size=8192", "precision=fp32")
+        config = ROOT / "configs/cpu/seven_by_seven.json"
+        workspace.call("import", ROOT / "models" / model, "--config", config, "--out", run, *settings)
         workspace.call("analyze", run, "floors")
         return {row["method"]: row for row in read_rows(run / "analysis/floors.jsonl")}
 

@@ -9,6 +9,7 @@
 #include "core/suggestion.hpp"
 #include "curves/metric_names.hpp"
 #include "io/json_files.hpp"
+#include "model/transformer/options_json.hpp"
 #include "tasks/answers.hpp"
 #include "tasks/batches.hpp"
 
@@ -135,7 +136,7 @@ void read_drops(Fields& fields, Experiment& experiment, const Task& task) {
   fields.read("drops", list);
 }
 
-/// Leaves in `experiment.model` the keys that the config gives.
+/// Leaves in `experiment.model` the keys that the config gives, but for those that its type implies.
 std::unique_ptr<Architecture> read_architecture(Fields& fields, Experiment& experiment, const Dimensions& dimensions) {
   std::unique_ptr<Architecture> architecture;
   const auto read = [&](Fields& inner) {
@@ -147,8 +148,10 @@ std::unique_ptr<Architecture> read_architecture(Fields& fields, Experiment& expe
   };
   const Json all = fields.nest("model", read, experiment.model);
   const Json given = std::exchange(experiment.model, Json::object());
+  const Json preset = preset_choices(all.at("type"), dimensions);
   for (const auto& [key, value] : all.items()) {
-    if (given.contains(key)) experiment.model[key] = value;
+    const bool follows_type = preset.contains(key) && preset[key] == value;
+    if (given.contains(key) && !follows_type) experiment.model[key] = given[key].is_null() ? Json() : value;
   }
   return architecture;
 }

@@ -24,7 +24,15 @@ std::shared_ptr<const Architecture> make_architecture(const Experiment& experime
   return make_architecture(experiment, make_task(experiment)->info().dimensions);
 }
 
-int64_t depth_of(const Experiment& experiment) { return make_architecture(experiment)->model_sizes().layers; }
+int64_t depth_of(const Experiment& experiment) {
+  const std::shared_ptr<const Architecture> architecture = make_architecture(experiment);
+  return architecture->weight_layout() != nullptr ? architecture->model_sizes().layers : 0;
+}
+
+bool has_length_key(const Experiment& experiment) {
+  return make_architecture(experiment)->model_sizes().positions &&
+         to_json(experiment).at("model").contains("positions");
+}
 
 int64_t positions_of(const Experiment& experiment) {
   const Dimensions dimensions = make_task(experiment)->info().dimensions;
@@ -69,9 +77,8 @@ void fit_to_model(Task& task, const Experiment& experiment) {
 std::string task_misfit(const Experiment& trained, const Experiment& asked) {
   const Dimensions had = make_task(trained)->info().dimensions, has = make_task(asked)->info().dimensions;
   if (const int64_t positions = positions_of(trained); has.positions > positions) {
-    const bool has_key = to_json(trained).at("model").contains("positions");
     return detail::concat("has sequences of ", has.positions, ", but the model has ", positions, " positions",
-                          has_key ? "; train with a larger model.positions" : "");
+                          has_length_key(trained) ? "; train with a larger model.positions" : "");
   }
   if (has.vocabulary != had.vocabulary || has.outputs != had.outputs) {
     return detail::concat("has ", has.vocabulary, " tokens and ", has.outputs, " outputs, but the model has ",

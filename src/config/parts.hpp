@@ -21,8 +21,11 @@ std::unique_ptr<Architecture> read_architecture(Fields& fields, const Registry& 
 std::shared_ptr<const Architecture> make_architecture(const Experiment& experiment, const Dimensions& dimensions);
 std::shared_ptr<const Architecture> make_architecture(const Experiment& experiment);
 
-/// The number of layers, or 0 for a model that does not say.
+/// The number of layers of a model that a fork can grow, and 0 for any other.
 int64_t depth_of(const Experiment& experiment);
+
+/// Whether the model's key `positions` is its longest sequence. A user's model may mean something else by that name.
+bool has_length_key(const Experiment& experiment);
 
 /// The length of the longest sequence that the model takes.
 int64_t positions_of(const Experiment& experiment);

@@ -53,20 +53,20 @@ void require_can_grow(const Experiment& before, const Experiment& after, const O
 
 /// Keeps the model's number of positions from following a task of another length.
 void pin_positions(Experiment& experiment, int64_t positions) {
-  const Json model = to_json(experiment).at("model");
-  if (model.contains("positions") && model["positions"].is_null()) experiment.model["positions"] = positions;
+  if (has_length_key(experiment)) experiment.model["positions"] = positions;
 }
 
 /// The dropout may differ, and the depth of a model that can grow.
 void require_same_model(const Experiment& before, Experiment after) {
   const Json config = to_json(before);
-  if (make_architecture(before)->weight_layout() != nullptr) take_depth_from(config, after);
+  if (depth_of(before) > 0) take_depth_from(config, after);
   if (const std::string misfit = task_misfit(before, after); !misfit.empty())
     throw InputError("a fork cannot take that task: it ", misfit);
   const Json &was = config.at("model"), is = to_json(after).at("model");
   for (const auto& [key, value] : was.items()) {
     const Json asked = is.value(key, Json());
-    const bool is_same_length = key == "positions" && (asked.is_null() || asked == positions_of(before));
+    const bool is_same_length =
+        key == "positions" && has_length_key(before) && (asked.is_null() || asked == positions_of(before));
     if (asked == value || key == "dropout" || is_same_length) continue;
     throw InputError("a fork cannot change model.", key, " from ", value, " to ", asked,
                      ": its weights were trained in the parent's model");

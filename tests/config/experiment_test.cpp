@@ -96,6 +96,13 @@ TEST(Config, AStructThatAProgramChangedIsCheckedAgain) {
   EXPECT_TRUE(refuses([&] { to_json(experiment); }, "train.batch_size is 0"));
 }
 
+TEST(Config, TwoSpellingsOfOneModelResolveAlike) {
+  const std::string alike =
+      R"({"attention": 1, "mlp": 1, "token_embedding": 1, "position_embedding": 1, "readout": 1})";
+  EXPECT_EQ(to_json(parse_experiment(types_only(), {"model.mlp_width=null", "model.init_std=" + alike})),
+            to_json(parse_experiment(types_only(), {"model.init_std=1"})));
+}
+
 TEST(Cadence, IsAPeriodAListOrLogSpaced) {
   const auto due = [](const std::string& cadence) {
     const TrainOptions train = tiny_experiment({"train.steps=1000", "train.eval_every=" + cadence}).train;

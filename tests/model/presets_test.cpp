@@ -32,8 +32,10 @@ TEST(Presets, ANewTypeOnAResolvedConfigOrOnTheStructIsAsIfItHadBeenWritten) {
     write_json(scratch / "config.json", to_json(experiment));
     write_json(scratch / "changed.json", {{"extends", "config.json"}, {"model", {{"type", type}}}});
     EXPECT_EQ(model_of(load_experiment(scratch / "changed.json")), expected);
-    experiment.model["type"] = type;
-    EXPECT_EQ(model_of(experiment), expected);
+    for (Experiment changed : {experiment, parse_experiment(to_json(experiment))}) {
+      changed.model["type"] = type;
+      EXPECT_EQ(model_of(changed), expected);
+    }
   }
 }
 

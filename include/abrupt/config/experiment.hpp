@@ -61,7 +61,7 @@ struct Experiment {
   std::optional<int64_t> threads;   ///< the cores that this process may use if empty
   Json task = Json::object();       ///< JSON, as its keys depend on its type
   Json optimizer = Json::object();  ///< likewise
-  /// Likewise, but only the keys that the config gives, so that the others go on following `type` and `width`.
+  /// Likewise, but without the keys that follow from `type` or `width`, so that they go on following them.
   Json model = Json::object();
   TrainOptions train;
   std::optional<std::vector<Watch>> drops;  ///< the task's choice if empty

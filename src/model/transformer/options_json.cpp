@@ -17,8 +17,10 @@ constexpr double widest = 1 << 24;
 void read_deviations(Fields& fields, InitialDeviations& deviations) {
   const std::array members = {&deviations.attention, &deviations.mlp, &deviations.token_embedding,
                               &deviations.position_embedding, &deviations.readout};
-  const bool alike = std::ranges::all_of(members, [&](const double* member) { return *member == deviations.mlp; });
-  if (alike && !fields.peek("init_std").is_object()) {
+  const auto are_alike = [&] {
+    return std::ranges::all_of(members, [&](const double* member) { return *member == deviations.mlp; });
+  };
+  if (are_alike() && !fields.peek("init_std").is_object()) {
     double all = deviations.mlp;
     fields.read("init_std", all, at_least(0));
     for (double* member : members) *member = all;
@@ -27,6 +29,7 @@ void read_deviations(Fields& fields, InitialDeviations& deviations) {
   fields.nest("init_std", [&](Fields& by_component) {
     for (size_t i = 0; i < members.size(); ++i) by_component.read(component_names()[i], *members[i], at_least(0));
   });
+  if (are_alike()) fields.settle("init_std", deviations.mlp);
 }
 
 /// The keys that a preset chooses.
@@ -118,15 +121,22 @@ void read_input(Fields& fields, ModelOptions& options, const Dimensions& dimensi
   }
 }
 
-}  // namespace
+bool is_preset(const std::string& type) { return std::ranges::count(preset_names(), type) > 0; }
 
-Json preset_choices(const std::string& type, bool masked_language) {
-  const std::vector<std::string> names = preset_names();
-  if (std::ranges::find(names, type) == names.end()) return Json::object();
-  ModelOptions options = preset(type, masked_language);
+Json form_as_json(ModelOptions options) {
   Fields fields;
   read_form(fields, options);
   return fields.finish();
+}
+
+}  // namespace
+
+Json preset_choices(const std::string& type, bool masked_language) {
+  return is_preset(type) ? form_as_json(preset(type, masked_language)) : Json::object();
+}
+
+Json preset_choices(const std::string& type, const Dimensions& dimensions) {
+  return is_preset(type) ? form_as_json(with_preset({}, type, dimensions)) : Json::object();
 }
 
 ModelOptions parse_model(const Json& model, const Dimensions& dimensions) {
@@ -144,9 +154,8 @@ void read_model(Fields& fields, ModelOptions& options, const Dimensions& dimensi
   fields.read("layers", options.layers, between(1, 1000));
   read_heads(fields, options);
   // The JSON shows the default width of the MLP, while the struct's goes on following `width`.
-  std::optional<int64_t> mlp_width = filled_in(options, dimensions).mlp_width;
-  fields.read("mlp_width", mlp_width, between(0, 4 * widest));
-  if (!fields.peek("mlp_width").is_null()) options.mlp_width = mlp_width;
+  fields.read("mlp_width", options.mlp_width, between(0, 4 * widest));
+  fields.settle("mlp_width", filled_in(options, dimensions).mlp_width.value_or(0));
   fields.read("positions", options.positions, between(1, widest));
   if (options.positions && *options.positions < dimensions.positions) {
     fields.refuse("positions", detail::concat("but the task's sequences have ", dimensions.positions));

@@ -14,4 +14,7 @@ ModelOptions parse_model(const Json& model, const Dimensions& dimensions);
 /// The keys that a preset chooses, with its choices. Empty if there is no such preset.
 Json preset_choices(const std::string& type, bool masked_language);
 
+/// Likewise, for a task of these dimensions, whose outputs may not be tokens.
+Json preset_choices(const std::string& type, const Dimensions& dimensions);
+
 }  // namespace abrupt
