@@ -25,7 +25,7 @@ std::vector<PlannedParameter> plan_parameters(const ModelOptions& given, const D
 std::optional<std::string> selector_fault(const std::string& selector, const std::vector<PlannedParameter>& plan);
 
 /// The points of a block that have a copy of the residual stream for each head.
-constexpr std::array head_detail_points = {"hook_q_input", "hook_k_input", "hook_v_input", "attn.hook_result"};
+inline constexpr std::array head_detail_points = {"hook_q_input", "hook_k_input", "hook_v_input", "attn.hook_result"};
 
 /// The names of the ordinary hook points, in the order in which they run.
 std::vector<std::string> hook_points(const ModelOptions& options);
