@@ -8,7 +8,7 @@ from statistics import median
 
 from figures import curves_figure, levels_figure, save
 from studies import ROOT, Cell, Row, Workspace, read_rows
-from tables import drop_columns, final, mean_with_deviation, median_with_interval, provenance, table
+from tables import drop_columns, final, mean_with_deviation, provenance, table
 
 HIDDEN_LOSS = "mean squared error on hidden entries"
 DICTIONARY = Path("/usr/share/dictd/gcide.dict.dz")
@@ -43,18 +43,12 @@ def drop_table(first_column: str, cells: Mapping[str, Cell]) -> str:
 def optimizers(workspace: Workspace) -> str:
     cells = {OPTIMIZER_NAMES[cell.summary["case"]]: cell for cell in workspace.sweep("cpu/optimizers")}
     rows = [
-        [
-            name,
-            cell.config()["optimizer"]["learning_rate"],
-            *drop_columns(cell),
-            median_with_interval(cell.summary["drop_seconds"]),
-            final(cell, "loss_masked"),
-        ]
+        [name, cell.config()["optimizer"]["learning_rate"], *drop_columns(cell), final(cell, "loss_masked")]
         for name, cell in cells.items()
     ]
     return paragraphs(
         hidden_loss_figure(workspace, "optimizers", cells, "for each optimizer"),
-        table(["optimizer", "learning rate", *DROP_HEADER, "after seconds", "final loss"], rows),
+        table(["optimizer", "learning rate", *DROP_HEADER, "final loss"], rows),
         provenance(list(cells.values())),
     )
 
@@ -126,7 +120,7 @@ def sequences(workspace: Workspace) -> str:
     cells = {task: three_seeds(workspace, task) for task in shown}
     figures = [
         save(
-            curves_figure({task: (cells[task], metric)}, f"{metric} of {task}"),
+            curves_figure({task: (cells[task], metric)}, metric),
             workspace.figures / f"{task}.svg",
             f"The {metric} of {task}",
         )

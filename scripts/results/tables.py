@@ -17,7 +17,7 @@ def provenance(cells: Sequence[Cell]) -> str:
         folders = ", ".join(sorted({str(cell.folder) for cell in cells}))
         raise SystemExit(f"one table would mix {' and '.join(machines)}; delete {folders} to train them anew")
     seeds = sorted({run["seed"] for cell in cells for run in cell.runs})
-    return f"*Seeds {', '.join(map(str, seeds))}, each on one core of an {machines[0]}.*"
+    return f"*Seeds {', '.join(map(str, seeds))}, each on one core: {machines[0]}.*"
 
 
 def median_with_interval(survival: Row) -> str:
