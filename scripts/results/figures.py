@@ -14,12 +14,16 @@ matplotlib.rcParams["svg.hashsalt"] = "abrupt"
 matplotlib.rcParams["font.sans-serif"] = ["Helvetica", "Arial", "DejaVu Sans"]
 
 
-def save(figure: Figure, path: Path, description: str) -> str:
-    """Writes the SVG, and returns the Markdown that shows it."""
+def save(figure: Figure, path: Path) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     figure.savefig(path, format="svg", metadata={"Date": None})
     svg = re.sub(r"(?<=[ \"(])(-?\d+\.\d\d)\d+", r"\1", path.read_text())  # a hundredth of a point is fine enough
     path.write_text(re.sub(r" +\n", "\n", svg))
+
+
+def markdown_image(figure: Figure, path: Path, description: str) -> str:
+    """Saves the figure, and returns the Markdown that shows it."""
+    save(figure, path)
     return f"![{description}]({path.parent.name}/{path.name})"
 
 

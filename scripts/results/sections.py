@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from statistics import median
 
-from figures import curves_figure, levels_figure, save
+from figures import curves_figure, levels_figure, markdown_image
 from studies import ROOT, Cell, Row, Workspace, read_rows
 from tables import drop_columns, final, mean_with_deviation, provenance, table
 
@@ -32,7 +32,7 @@ def paragraphs(*parts: str) -> str:
 
 def hidden_loss_figure(workspace: Workspace, name: str, cells: Mapping[str, Cell], description: str) -> str:
     figure = curves_figure({label: (cell, "loss_masked") for label, cell in cells.items()}, HIDDEN_LOSS, ABOVE_PLATEAU)
-    return save(figure, workspace.figures / f"{name}.svg", f"The loss on hidden entries, {description}")
+    return markdown_image(figure, workspace.figures / f"{name}.svg", f"The loss on hidden entries, {description}")
 
 
 def drop_table(first_column: str, cells: Mapping[str, Cell]) -> str:
@@ -107,7 +107,7 @@ def mixed_sizes(workspace: Workspace) -> str:
         [label, *(first_drop(run["drops"], m) for run in cell.runs), final(cell, m)] for label, m in metrics.items()
     ]
     return paragraphs(
-        save(
+        markdown_image(
             figure, workspace.figures / "mixed_sizes.svg", "The loss on hidden entries, for each of three mixed sizes"
         ),
         table(["size", *(f"seed {run['seed']} drops at" for run in cell.runs), "final loss"], rows),
@@ -119,7 +119,7 @@ def sequences(workspace: Workspace) -> str:
     shown = {"moving_window_sum": "loss", "histogram": "loss", "causal_matrix_completion": "accuracy_observed"}
     cells = {task: three_seeds(workspace, task) for task in shown}
     figures = [
-        save(
+        markdown_image(
             curves_figure({task: (cells[task], metric)}, metric),
             workspace.figures / f"{task}.svg",
             f"The {metric} of {task}",
@@ -162,7 +162,9 @@ def seven_by_seven(workspace: Workspace) -> str:
     return paragraphs(
         table(["mean squared error", "all entries", "hidden entries"], rows),
         f"*The same {guided['model']['matrices']:,} fresh matrices for every row. Here ± is a standard error.*",
-        save(figure, workspace.figures / "guided.svg", "The guided model's loss through training, beside three levels"),
+        markdown_image(
+            figure, workspace.figures / "guided.svg", "The guided model's loss through training, beside three levels"
+        ),
     )
 
 

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 from pathlib import Path
@@ -32,6 +33,12 @@ def philox(seed, stream, step, example):
         name = (name ^ byte) * 0x100000001B3 % 2**64
     key, counter = np.array([seed, name], np.uint64), np.array([0, 0, example, step], np.uint64)
     return np.random.Philox(key=key, counter=counter)
+
+
+def code_blocks(page, *languages):
+    """The language and the code of a Markdown page's fenced blocks."""
+    found = re.findall(r"^```(\w*)\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)
+    return [(language, code) for language, code in found if language in languages]
 
 
 class Command:

@@ -7,7 +7,7 @@ import shlex
 import abrupt as package
 import pytest
 from abrupt import InputError, load_config
-from conftest import ROOT
+from conftest import ROOT, code_blocks
 
 MANUAL = "\n".join(page.read_text() for page in sorted((ROOT / "docs").glob("*.md")))
 # A name counts only inside code, since many keys are also ordinary words.
@@ -83,18 +83,17 @@ def test_the_manual_names_every_type_and_key(section, tmp_path):
     assert not missing, f"no page in docs/ names {missing}"
 
 
-def code_blocks(*languages):
+def all_code_blocks(*languages):
     for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *sorted(ROOT.glob("models/*/README.md"))]:
-        for language, code in re.findall(r"^```(\w*)\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE):
-            if language in languages:
-                yield page.name, code
+        for _, code in code_blocks(page, *languages):
+            yield page.name, code
 
 
 def test_the_manuals_commands_have_their_flags_and_configs(abrupt):
     known = set(flags(abrupt))
     lines = [
         (page, line)
-        for page, code in code_blocks("sh", "console")
+        for page, code in all_code_blocks("sh", "console")
         for line in re.findall(r"^(?:\$ )?abrupt (.*)", code.replace("\\\n", " "), re.MULTILINE)
     ]
     assert len(lines) > 50
@@ -112,7 +111,7 @@ def test_the_manuals_commands_have_their_flags_and_configs(abrupt):
 def test_the_manuals_python_parses_and_names_what_the_package_has():
     names = {
         (page, node.attr)
-        for page, code in code_blocks("python")
+        for page, code in all_code_blocks("python")
         for node in ast.walk(ast.parse(code, page))
         if isinstance(node, ast.Attribute) and isinstance(node.value, ast.Name) and node.value.id == "abrupt"
     }

@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 import pandas
 import pytest
-from conftest import BIN, ROOT
+from conftest import BIN, ROOT, code_blocks
 
 TINY_MODEL = {"model.width": 8, "model.heads": 4, "model.mlp_width": 8}
 TINY_BATCHES = {"train.batch_size": 4, "train.eval_size": 16}
@@ -38,25 +38,20 @@ NOT_HOW_TO = re.compile(r"results|performance|building|gpu")
 PAGES = [page for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))] if not NOT_HOW_TO.search(page.name)]
 
 
-def blocks(page, *languages):
-    found = re.findall(r"^```(\w*)\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)
-    return [(language, code) for language, code in found if language in languages]
-
-
 def can_run(code):
     return not any(re.search(pattern, code) for pattern in LEFT_OUT)
 
 
 def commands(page):
     lines = []
-    for language, code in blocks(page, "sh", "console"):
+    for language, code in code_blocks(page, "sh", "console"):
         code = code.replace("\\\n", " ")
         lines += re.findall(r"^\$ (.*)", code, re.MULTILINE) if language == "console" else code.splitlines()
     return [re.sub(r"--seeds (\d)-\d+", r"--seeds \1-5", line) for line in lines if can_run(line)]
 
 
 def snippets(page):
-    return [code for _, code in blocks(page, "python") if can_run(code)]
+    return [code for _, code in code_blocks(page, "python") if can_run(code)]
 
 
 def write_tiny_configs(folder):

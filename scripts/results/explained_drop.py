@@ -1,24 +1,17 @@
 """Draws the README's picture from a study of `abrupt explain`: the control, and the seeds given a previous-token head.
 
-Example: python scripts/explained_drop.py runs/why docs/explained.svg
+Example: python scripts/results/explained_drop.py runs/why docs/explained.svg
 """
 
 import argparse
 import json
-import re
 from pathlib import Path
-from typing import Any
 
-import matplotlib
+from figures import save
 from matplotlib.figure import Figure
-
-Row = dict[str, Any]
+from studies import Row, read_rows
 
 CONTROL_COLOR, HELPED_COLOR = "#57606a", "#c2410c"
-
-
-def read_rows(path: Path) -> list[Row]:
-    return [json.loads(line) for line in path.read_text().splitlines()]
 
 
 def previous_token_part(explanation: Row) -> Row:
@@ -67,14 +60,7 @@ def main() -> None:
     parser.add_argument("study", type=Path, help="the --out folder of `abrupt explain`")
     parser.add_argument("out", type=Path, help="the SVG file to write")
     arguments = parser.parse_args()
-
-    # Text stays text, and the same study gives the same bytes.
-    matplotlib.rcParams["svg.fonttype"] = "none"
-    matplotlib.rcParams["svg.hashsalt"] = "abrupt"
-    matplotlib.rcParams["font.sans-serif"] = ["Helvetica", "Arial", "DejaVu Sans"]
-    draw(arguments.study).savefig(arguments.out, format="svg", metadata={"Date": None})
-    svg = re.sub(r"(\d\.\d\d)\d+", r"\1", arguments.out.read_text())  # a hundredth of a point is fine enough
-    arguments.out.write_text(re.sub(r" +\n", "\n", svg))
+    save(draw(arguments.study), arguments.out)
 
 
 if __name__ == "__main__":
