@@ -4,7 +4,7 @@ import argparse
 import tempfile
 import time
 import warnings
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any, Literal
 
@@ -124,18 +124,44 @@ def independent(folder: Path, _: argparse.Namespace) -> None:
     print_table(["rows", "columns", "tables", "pairs", "edges"], lines)
 
 
+def sum_of_sigmoids(parents: Array, weights: Array, generator: np.random.Generator) -> Array:
+    shifted = (parents + generator.uniform(-1, 1, len(weights))) * generator.uniform(1, 3, len(weights))
+    effect: Array = 2 * shifted / (1 + np.abs(shifted)) @ weights
+    return effect
+
+
+def quadratic(parents: Array, weights: Array, _: np.random.Generator) -> Array:
+    effect: Array = (parents + 0.5 * parents * np.roll(parents, 1, axis=1)) @ weights
+    return effect
+
+
+def with_mechanisms(
+    made: causal.Generated, mechanism: Callable[[Array, Array, np.random.Generator], Array], seed: int
+) -> causal.Generated:
+    """The same graph and noise, with a mechanism of the standardized parents that no shipped model was trained on."""
+    generator, table = np.random.default_rng(seed), dict(made.noise)
+    for name in made.order:
+        if causes := [cause for cause, effect in made.edges if effect == name]:
+            weights = generator.uniform(1, 3, len(causes)) * generator.choice([-1, 1], len(causes))
+            table[name] = table[name] + mechanism(standardised(table)[causes].to_numpy(), weights, generator)
+    return causal.Generated(table, made.noise, made.edges, made.order)
+
+
 def unseen(
     rows: int, count: int, measure: Callable[[causal.Generated], dict[str, float]]
 ) -> dict[str, list[dict[str, float]]]:
-    def each(**options: Any) -> Iterator[dict[str, float]]:
-        for seed in range(count):
-            yield measure(causal.generate(rows, **options, seed=seed))
+    def each(**options: Any) -> list[causal.Generated]:
+        return [causal.generate(rows, **options, seed=seed) for seed in range(count)]
 
-    return {
-        f"{kind}, {name}": list(each(mechanisms=kind, variables=variables, out_of_distribution=wide))
+    models = {
+        f"{kind}, {name}": each(mechanisms=kind, variables=variables, out_of_distribution=wide)
         for kind in KINDS
         for name, (variables, wide) in SETTINGS.items()
     }
+    for mechanism in (sum_of_sigmoids, quadratic):
+        graphs = enumerate(each(mechanisms="fourier"))
+        models[mechanism.__name__.replace("_", " ")] = [with_mechanisms(made, mechanism, seed) for seed, made in graphs]
+    return {name: [measure(made) for made in group] for name, group in models.items()}
 
 
 def orders(_: Path, options: argparse.Namespace) -> None:
@@ -146,14 +172,13 @@ def orders(_: Path, options: argparse.Namespace) -> None:
         unexplained = pd.Series(1 / np.diag(np.linalg.inv(frame.corr())), frame.columns)
         found = {
             "order model": causal.find_order(frame),
-            "by variance": list(frame.var().sort_values().index),
             "by R²": list(unexplained.sort_values(ascending=False).index),
             "LiNGAM": by_lingam(frame)[0],
         }
         chance = np.mean([leaf_share(list(generator.permutation(made.order)), made.edges) for _ in range(100)])
         return {name: leaf_share(order, made.edges) for name, order in found.items()} | {"random": float(chance)}
 
-    print_scores("share of leaves", unseen(1000, options.models, measure))
+    print_scores("share of leaves", unseen(options.rows or 1000, options.models, measure))
 
 
 def by_dowhy(frame: pd.DataFrame, edges: Edges) -> dict[str, Array]:
@@ -172,14 +197,13 @@ def mechanisms(_: Path, options: argparse.Namespace) -> None:
         inferred = causal.infer(frame, made.edges, method="cond_fip")
         parents = {name: [cause for cause, effect in made.edges if effect == name] for name in made.table}
         noises = {
-            "encoder": inferred.noise(),
-            "decoder": frame - pd.DataFrame(inferred.predict(frame)),
+            "Cond-FiP's decoder": frame - pd.DataFrame(inferred.predict(frame)),
             "linear fit": {name: least_squares(frame, causes, name)[1] for name, causes in parents.items()},
             "DoWhy": by_dowhy(frame, made.edges),
         }
         return {name: error(noise, made.noise, frame) for name, noise in noises.items()}
 
-    print_scores("error of the noise", unseen(200, options.models // 3, measure), 3)
+    print_scores("error of the noise", unseen(options.rows or 200, options.models // 3, measure), 3)
 
 
 def sachs(folder: Path, options: argparse.Namespace) -> None:
@@ -212,6 +236,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", choices=parts)
     parser.add_argument("--models", type=int, default=21, help="of each kind for orders; mechanisms takes a third")
+    parser.add_argument("--rows", type=int, help="of each table; default: 1,000 for orders and 200 for mechanisms")
     parser.add_argument("--sachs", type=Path, default=Path(), help="the folder cdt/data/resources of the package cdt")
     parser.add_argument("--out", type=Path, help="a folder in which to keep the runs")
     options = parser.parse_args()

@@ -36,6 +36,9 @@ void add_quantize(const Commands& commands) {
   add_count(sub, "--activation-bits", options.activation_bits, "The same for each matrix's input");
   sub.add_flag_callback("--no-rotation", [&options] { options.rotate = false; }, "Do not rotate the inputs first");
   sub.add_flag_callback("--no-gptq", [&options] { options.gptq = false; }, "Round each weight alone");
+  sub.add_flag_callback(
+      "--no-deflation", [&options] { options.deflate = false; },
+      "Use the paper's correction, which rounds the whole input");
   add_count(sub, "--rounds", options.rounds, "Of fitting the weights and then the correction (default: 1)");
   sub.add_option("--damping", options.damping, "As a share of the inputs' mean square (default: 0.01)");
   add_count(sub, "--examples", quantize.options.examples,

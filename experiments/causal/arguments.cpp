@@ -31,7 +31,7 @@ void add_query(CLI::App& sub, CausalQuery& query) {
   CLI::Option* graph = sub.add_option("--graph", query.graph, graph_file)->type_name("FILE");
   add_step(sub, query.step)->excludes(graph);
   CLI::Option* method = add_choice(sub, "--method", query.method, {"fit", "cond_fip"},
-                                   "For a table (default: fit). Cond-FiP needs no training, but is rough");
+                                   "For a table (default: fit). Cond-FiP needs no training");
   method->needs(graph);
   add_model(sub, query.model, "A run of Cond-FiP, in place of a method")->needs(graph)->excludes(method);
   add_ignored(sub, query.ignored)->needs(graph);
@@ -92,7 +92,7 @@ void add_generate(const Commands& commands) {
   add_csv_output(sub, generate.out, generate.force);
   add_count(sub, "--count", generate.count, "How many rows (default: 10000)");
   add_count(sub, "--variables", options.variables, "How many columns (default: 10)");
-  add_choice(sub, "--mechanisms", options.mechanisms, {"linear", "fourier", "mixed"},
+  add_choice(sub, "--mechanisms", options.mechanisms, {"linear", "fourier", "mixed", "varied"},
              "(default: mixed, which is either)");
   add_choice(sub, "--graphs", options.graphs, {"erdos_renyi", "scale_free", "mixed"}, "(default: mixed)");
   sub.add_flag("--out-of-distribution", options.out_of_distribution, "Draw weights and scales from wider ranges");

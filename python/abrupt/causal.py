@@ -132,7 +132,7 @@ def load(run: PathLike, step: int | None = None) -> Mechanisms:
 def infer(
     table: _Table, graph: _Edges, model: PathLike | None = None, *, method: Literal["fit", "cond_fip"] = "fit"
 ) -> Mechanisms:
-    """The mechanisms of a fit that is not kept. The method `cond_fip` needs no training, but is rough. `model` is a run
+    """The mechanisms of a fit that is not kept. The method `cond_fip` needs no training. `model` is a run
     of Cond-FiP, and takes the place of a method."""
     with long_call():
         return Mechanisms(_core.inferred_mechanisms(_read(table), _edges(graph), model, {"method": method}))
@@ -156,7 +156,7 @@ def generate(
     rows: int,
     *,
     variables: int = 10,
-    mechanisms: Literal["linear", "fourier", "mixed"] = "mixed",
+    mechanisms: Literal["linear", "fourier", "mixed", "varied"] = "mixed",
     graphs: Literal["erdos_renyi", "scale_free", "mixed"] = "mixed",
     out_of_distribution: bool = False,
     seed: int = 0,

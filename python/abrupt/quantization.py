@@ -19,13 +19,14 @@ def quantize(
     gptq: bool = True,
     rounds: int = 1,
     damping: float = 0.01,
+    deflate: bool = True,
     examples: int | None = None,
     overrides: Overrides | None = None,
     progress: bool = True,
 ) -> Run:
     """A run that holds the checkpoint quantized, fitted to `examples` of its training data."""
     options = {"rank": rank, "weight_bits": weight_bits, "activation_bits": activation_bits}
-    options |= {"rotate": rotate, "gptq": gptq, "rounds": rounds, "damping": damping}
+    options |= {"rotate": rotate, "gptq": gptq, "rounds": rounds, "damping": damping, "deflate": deflate}
     with long_call("quantize", progress) as bar:
         _core.quantize(run, out, step, options, examples, changes(overrides), bar)
     return Run(out)
@@ -42,9 +43,10 @@ def quantize_matrix(
     gptq: bool = True,
     rounds: int = 1,
     damping: float = 0.01,
+    deflate: bool = True,
 ) -> _core.QuantizedMatrix:
     """A function that stands in for `inputs @ weight.T`, with its `weight`, `scales`, `left`, `right` and `clip`."""
     options = {"rank": rank, "weight_bits": weight_bits, "activation_bits": activation_bits}
-    options |= {"rotate": rotate, "gptq": gptq, "rounds": rounds, "damping": damping}
+    options |= {"rotate": rotate, "gptq": gptq, "rounds": rounds, "damping": damping, "deflate": deflate}
     with long_call():
         return _core.quantize_matrix(as_tensor(weight, "weight"), as_tensor(inputs, "inputs"), options)

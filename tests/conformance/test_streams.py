@@ -1,9 +1,12 @@
 """Batches and first weights are what the manual says, drawn here with NumPy. Stored runs depend on this."""
 
+from itertools import product
+
 import numpy as np
 import pytest
 from conftest import philox
 from safetensors.numpy import load_file
+from scipy import stats
 
 
 def uniforms(seed, stream, step, example, count):
@@ -85,8 +88,16 @@ def causal_links(draws, count):
     return [(count - 1 - later, count - 1 - earlier) for earlier, later in links] if draws.below(2) else links
 
 
-@pytest.mark.parametrize("seed", range(8))
-def test_a_causal_table_is_drawn_from_the_seed(abrupt, tmp_path, seed):
+NOISE_SHAPES = [
+    lambda normal: normal,
+    lambda normal: 12**0.5 * stats.norm.cdf(normal) - 3**0.5,
+    lambda normal: stats.expon.isf(stats.norm.cdf(normal)) - 1,
+    lambda normal: stats.logistic.ppf(stats.norm.cdf(normal), scale=3**0.5 / np.pi),
+]
+
+
+@pytest.mark.parametrize(("mechanisms", "seed"), [*product(["mixed"], range(8)), *product(["varied"], range(16))])
+def test_a_causal_table_is_drawn_from_the_seed(abrupt, tmp_path, mechanisms, seed):
     draws, count, rows = Draws(seed, "causal model"), 9, 5
     is_linear, order = draws.below(2) == 0, list(range(count))
     for last in range(count - 1, 0, -1):
@@ -95,20 +106,30 @@ def test_a_causal_table_is_drawn_from_the_seed(abrupt, tmp_path, seed):
     parents = np.zeros((count, count))
     for earlier, later in causal_links(draws, count):
         parents[order[later], order[earlier]] = 1
+    rough, shapes = None, [0] * count
+    if mechanisms == "varied":
+        kind = draws.below(7)
+        is_linear, rough = kind == 0, {4: np.cos, 5: np.tanh, 6: np.abs}.get(kind)
+        if draws.below(3) == 0:
+            shapes = [draws.below(4) for _ in range(count)]
     biases, deviations = draws.uniform(-3, 3, count), draws.uniform(0.2, 2, 1 if is_linear else count)
     if is_linear:
         weights = parents * draws.uniform(1, 3, count, count) * np.sign(draws.uniform(-1, 1, count, count))
     else:
         frequencies, amplitudes, phases = draws.normal(100, count), draws.normal(100), draws.uniform(0, 2 * np.pi, 100)
-        lengths, heights = draws.uniform(7, 10, count), draws.uniform(10, 20, count)
-    table = biases + deviations * draws.normal(rows, count)
+        if rough:
+            lengths, heights = draws.uniform(1, 5, count) * parents.sum(1).clip(1) ** 0.5, draws.uniform(2, 8, count)
+        else:
+            lengths, heights = draws.uniform(7, 10, count), draws.uniform(10, 20, count)
+    noise = [NOISE_SHAPES[shape](normal) for shape, normal in zip(shapes, draws.normal(rows, count).T, strict=True)]
+    table = biases + deviations * np.transpose(noise)
     for j in order:
         if is_linear:
             table[:, j] += table @ weights[j]
         else:
-            table[:, j] += (
-                heights[j] * 0.02**0.5 * np.cos(table * parents[j] @ frequencies.T / lengths[j] + phases) @ amplitudes
-            )
+            angles = table * parents[j] @ frequencies.T / lengths[j] + phases
+            table[:, j] += heights[j] * 0.02**0.5 * (rough(angles - np.pi) if rough else np.cos(angles)) @ amplitudes
 
-    abrupt("causal", "generate", "--variables", count, "--count", rows, "--seed", seed, "--out", tmp_path / "table.csv")
+    sizes = ["--variables", count, "--count", rows]
+    abrupt("causal", "generate", *sizes, "--mechanisms", mechanisms, "--seed", seed, "--out", tmp_path / "table.csv")
     np.testing.assert_allclose(np.loadtxt(tmp_path / "table.csv", delimiter=",", skiprows=1), table, rtol=1e-9)

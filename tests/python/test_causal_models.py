@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 import torch
 from abrupt import causal
+from scipy import stats
 
 MODELS = Path(__file__).resolve().parents[2] / "models"
 
@@ -91,6 +92,43 @@ def test_the_order_model_beats_chance_on_unseen_models_whatever_their_units():
         shares.append(forward_share(order, made))
     assert np.mean(shares) > 0.5 + 3 * np.std(shares) / np.sqrt(len(shares))
     assert causal.find_order({name: (column - 5) / column.std() for name, column in made.table.items()}) == order
+
+
+def test_the_order_model_directs_mechanisms_of_a_kind_that_it_never_trained_on():
+    generator, right = np.random.default_rng(0), []
+    for _ in range(20):
+        rain, sun, first, second = generator.normal(size=(4, 1000))
+        growth = rain * sun + rain + 0.5 * first
+        table = {"price": np.exp(-growth / 3) + 0.3 * second, "sun": sun, "growth": growth, "rain": rain}
+        rank = {name: place for place, name in enumerate(causal.find_order(table))}
+        right += [rank["rain"] < rank["growth"], rank["sun"] < rank["growth"], rank["growth"] < rank["price"]]
+    assert np.mean(right) > 0.85
+
+
+def test_the_order_model_takes_copied_binary_and_nearly_constant_columns():
+    cause = np.random.default_rng(0).normal(size=3000)
+    table = {"cause": cause, "copy": 2 * cause, "sign": cause > 0, "rare": np.arange(3000) == 7}
+    table |= {"effect": cause**2 + np.random.default_rng(1).normal(size=3000)}
+    order = causal.find_order({name: column.astype(float) for name, column in table.items()})
+    assert order.index("effect") > min(order.index("cause"), order.index("copy"))
+
+
+def test_varied_noise_has_a_mean_of_zero_and_four_shapes():
+    shapes = [stats.norm(), stats.uniform(-(3**0.5), 12**0.5), stats.expon(-1), stats.logistic(0, 3**0.5 / np.pi)]
+    seen = set()
+    for seed in range(20):
+        for noise in causal.generate(20_000, variables=3, mechanisms="varied", seed=seed).noise.values():
+            assert abs(noise.mean()) < 5 * noise.std() / 20_000**0.5 and 0.19 < noise.std() < 2.1
+            seen.add(np.argmin([stats.kstest(noise / noise.std(), shape.cdf).statistic for shape in shapes]))
+    assert seen == {0, 1, 2, 3}
+
+
+def test_cond_fip_fits_a_long_linear_table_as_least_squares_does():
+    made = causal.generate(3000, variables=6, mechanisms="linear", seed=0)
+    noise = causal.infer(made.table, made.edges, method="cond_fip").noise()
+    for name, column in made.table.items():
+        residuals = linear_fit(made, name, column)[1]
+        assert np.sqrt(np.mean((noise[name] - residuals) ** 2)) < 0.1 * residuals.std()
 
 
 def test_cond_fip_finds_the_noise_of_fourier_models_better_than_a_linear_fit():

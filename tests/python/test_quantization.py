@@ -6,7 +6,7 @@ import pytest
 import torch
 from scipy.linalg import hadamard
 
-EXACT = {"rotate": False, "damping": 0}
+EXACT = {"rotate": False, "damping": 0, "deflate": False}
 
 
 @pytest.fixture(params=[(12, 20), (30, 20)])
@@ -44,6 +44,21 @@ def test_with_unrounded_weights_the_loss_is_the_discarded_eigenvalues(layer):
     y = rounded_inputs(x, fit)
     values = torch.linalg.eigvalsh(weight @ (x.T @ x - x.T @ y @ torch.linalg.solve(y.T @ y, y.T @ x)) @ weight.T)
     assert loss(fit, weight, x) == pytest.approx(values[: -(min(weight.shape) // 4)].sum().item())
+
+
+def test_deflation_keeps_the_principal_directions_exact_and_rounds_the_rest(layer):
+    weight, x = layer
+    fit = abrupt.quantize_matrix(weight, x, rank=0.25, rotate=False)
+    principal = torch.linalg.svd(x, full_matrices=False).Vh[: min(weight.shape) // 4]
+    kept = x @ principal.T @ principal
+    torch.testing.assert_close(fit(kept), kept @ weight.T)
+    torch.testing.assert_close(fit(x), kept @ weight.T + rounded_inputs(x - kept, fit) @ fit.weight.T)
+
+
+def test_deflation_beats_the_papers_correction_on_inputs_with_a_large_mean(layer):
+    weight, x = layer[0], layer[1] + 10
+    deflated, papers = (abrupt.quantize_matrix(weight, x, deflate=deflate) for deflate in (True, False))
+    assert loss(deflated, weight, x) < loss(papers, weight, x)
 
 
 def test_gptq_is_a_least_squares_refit_after_each_column():
@@ -113,7 +128,8 @@ def test_the_stored_codes_give_what_the_hooks_see(tmp_path):
     levels = torch.stack([stored["codes"] % 16, stored["codes"] // 16], 2).flatten(1)[:, :37].float() - 8
     _, cache = quantized.model_at(3).run_with_cache(run.held_out().tokens)
     x = cache["blocks.1.mlp.hook_post"]
-    y = rounded(x, x.abs().amax(-1, keepdim=True) / 7 * stored["clip"])
+    rest = x - x @ stored["right"].T @ stored["right"]
+    y = rounded(rest, rest.abs().amax(-1, keepdim=True) / 7 * stored["clip"])
     expected = y @ levels.T * stored["scales"] + x @ (stored["left"] @ stored["right"]).T + stored["bias"]
     torch.testing.assert_close(cache["blocks.1.hook_mlp_out"], expected)
 

@@ -51,7 +51,7 @@ Json task_for(const Data& table, const std::filesystem::path& file, const FitOpt
   if (infers && !options.order_model)
     throw InputError(
         "a table does not tell causes from effects: give the columns with causes first as --order, or the edges as "
-        "--graph. `abrupt causal order` guesses an order, and is often wrong");
+        "--graph. `abrupt causal order` guesses an order, and can be wrong");
   if (options.order_model && !infers) throw InputError("an order model has no use beside a given order or graph");
   const auto listed = [](const std::optional<Edges>& edges) { return edges ? to_json(*edges) : Json(); };
   const Names order = infers ? find_order(table, options.order_model) : options.order;

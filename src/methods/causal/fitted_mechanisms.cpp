@@ -20,6 +20,11 @@ namespace {
 /// Cond-FiP's f is the mean of those that it infers from this many chunks of the table, at most.
 constexpr int64_t most_conditions = 4;
 
+/// The f of all columns costs up to columns² cells a row.
+int64_t most_typical_rows(int64_t columns) {
+  return std::clamp<int64_t>(4'000'000 / (columns * columns), 1000, 10'000);
+}
+
 /// Cond-FiP and one table. It sees each chunk of that standardised on its own, as in training.
 class Conditioned {
  public:
@@ -33,7 +38,12 @@ class Conditioned {
     const at::NoGradGuard no_gradients;
     condition_ = network().condition(
         pass(), embed(scale_.standardize(cells_in(rows_, chunks_.slice(0, 0, most_conditions)))), parents_);
+    if (!refits()) return;
+    const at::Tensor fitted = chunks_of(rows_.size(0), most_typical_rows(rows_.size(1)))[0].to(rows_.device());
+    condition_ = network().refitted(pass(), condition_, scale_.standardize(rows_.index_select(0, fitted)), parents_);
   }
+
+  bool refits() const { return network().refits(); }
 
   at::Tensor operator()(const at::Tensor& rows) const {
     const at::Tensor by_chunk = scale_.standardize(rows.to(rows_.device()));
@@ -70,8 +80,7 @@ class Conditioned {
 }  // namespace
 
 at::Tensor Mechanisms::Parts::typical_rows() const {
-  const int64_t width = table.values.size(1);  // f of all columns costs up to width² cells a row
-  return chunks_of(table.values.size(0), std::clamp<int64_t>(4'000'000 / (width * width), 1000, 10'000))[0];
+  return chunks_of(table.values.size(0), most_typical_rows(table.values.size(1)))[0];
 }
 
 Mechanisms::Parts fitted_parts(const Run& run, std::optional<int64_t> step) {
@@ -100,9 +109,12 @@ Mechanisms::Parts inferred_parts(const Data& data, const Edges& graph, const std
   const Scale scale(table.values);
   const auto model = std::make_shared<const Conditioned>(pretrained(shipped_cond_fip(), run),
                                                          scale.standardize(table.values), parents);
-  return {table, scale, parents,
-          [model](const at::Tensor& rows, const Places& effects) { return columns_at((*model)(rows), effects); },
-          [model, scale] { return model->noise() * scale.deviation; }};
+  Mechanisms::Parts parts = {table, scale, parents, [model](const at::Tensor& rows, const Places& effects) {
+                               return columns_at((*model)(rows), effects);
+                             }};
+  // The decoder's x − f(x) is the better estimate of the noise only after a refit.
+  if (!model->refits()) parts.noise = [model, scale] { return model->noise() * scale.deviation; };
+  return parts;
 }
 
 }  // namespace abrupt::causal

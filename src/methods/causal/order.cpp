@@ -14,8 +14,10 @@ std::vector<std::string> find_order(const Data& data, const std::optional<Run>& 
   const at::NoGradGuard no_gradients;
   const auto [columns, values] = checked(data);
   const Model network = pretrained(shipped_order_model(), model);
-  const int64_t most_chunks = std::clamp<int64_t>(640 / values.size(1), 4, 64);
-  const at::Tensor chunks = chunks_of(values.size(0), network.dimensions().features).slice(0, 0, most_chunks);
+  constexpr int64_t most_cells_scored = 100'000;
+  const int64_t samples = network.dimensions().features;
+  const int64_t most_chunks = std::clamp<int64_t>(most_cells_scored / (values.size(1) * samples), 1, 64);
+  const at::Tensor chunks = chunks_of(values.size(0), samples).slice(0, 0, most_chunks);
   const at::Tensor cells = cells_in(values, chunks);
   const at::Tensor tables = Scale(cells).standardize(cells).mT().to(network.compute().device);
 

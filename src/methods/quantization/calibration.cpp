@@ -34,6 +34,12 @@ at::Tensor leading_directions(const at::Tensor& matrix, int64_t count) {
   return std::get<0>(at::linalg_qr(matrix.mm(leading(matrix.t().mm(matrix)))));
 }
 
+/// The products are in the inputs' type, and their sum in fp64.
+void add_products(at::Tensor& total, const at::Tensor& left, const at::Tensor& right) {
+  const at::Tensor product = left.t().mm(right).to(at::kDouble);
+  total = total.defined() ? total.add_(product) : product;
+}
+
 }  // namespace
 
 void read_quantization(Fields& fields, QuantizationOptions& options) {
@@ -49,6 +55,7 @@ void read_quantization(Fields& fields, QuantizationOptions& options) {
   fields.read("gptq", options.gptq);
   fields.read("rounds", options.rounds, between(1, 100));
   fields.read("damping", options.damping, at_least(0));
+  fields.read("deflate", options.deflate);
 }
 
 Json to_json(QuantizationOptions options) {
@@ -62,23 +69,36 @@ int64_t correction_rank(at::IntArrayRef sides, const QuantizationOptions& option
   return static_cast<int64_t>(std::ceil(options.rank * static_cast<double>(std::ranges::min(sides)) - 1e-9));
 }
 
-void Calibration::add(const at::Tensor& inputs) {
-  const bool rounds = options_.activation_bits != unquantized;
+Calibration::Calibration(const std::vector<at::Tensor>& slices, int64_t rank, const QuantizationOptions& options)
+    : options_(options), fitted_rank_(options.deflates() ? 0 : rank) {
+  if (options.deflates()) {
+    at::Tensor moment;
+    for (const at::Tensor& inputs : slices) add_products(moment, inputs, inputs);
+    if (!moment.isfinite().all().item<bool>()) throw InputError("the inputs are not finite");
+    const at::Tensor directions = std::get<1>(at::linalg_eigh(moment)).slice(1, -rank).t();
+    principal_ = (options.rotate ? rotated(directions) : directions).type_as(slices.front());
+  }
+  const at::Tensor first = prepared(slices.front().slice(0, 0, 1024));
+  clip_ = options.activation_bits != unquantized ? best_clip(first, options.activation_bits) : first.new_ones({1});
+  if (!options.gptq && fitted_rank_ == 0) return;
+  for (const at::Tensor& inputs : slices) add_moments(inputs);
+  factor();
+}
+
+at::Tensor Calibration::prepared(const at::Tensor& inputs) const {
   const at::Tensor x = options_.rotate ? rotated(inputs) : inputs;
-  if (!clip_.defined()) clip_ = rounds ? best_clip(x.slice(0, 0, 1024), options_.activation_bits) : x.new_ones({1});
-  if (!options_.gptq && options_.rank == 0) return;
-  const at::Tensor y = rounds ? rounded_rows(x, clip_, options_.activation_bits) : x;
-  const auto sum = [](at::Tensor& total, const at::Tensor& left, const at::Tensor& right) {
-    const at::Tensor product = left.t().mm(right).to(at::kDouble);
-    total = total.defined() ? total.add_(product) : product;
-  };
-  if (options_.rank > 0) sum(xx_, x, x);
-  sum(xy_, x, y);
-  sum(yy_, y, y);
+  return principal_.defined() ? x - x.mm(principal_.t()).mm(principal_) : x;
+}
+
+void Calibration::add_moments(const at::Tensor& inputs) {
+  const at::Tensor x = prepared(inputs);
+  const at::Tensor y = options_.activation_bits != unquantized ? rounded_rows(x, clip_, options_.activation_bits) : x;
+  if (fitted_rank_ > 0) add_products(xx_, x, x);
+  add_products(xy_, x, y);
+  add_products(yy_, y, y);
 }
 
 void Calibration::factor() {
-  if (!yy_.defined() || x_from_y_.defined()) return;
   // As if more inputs had come from every direction, and been rounded without error. So a weight that the real ones
   // say little about stays what it was.
   const auto mean = yy_.diagonal().mean().item<double>();
@@ -88,7 +108,7 @@ void Calibration::factor() {
   const at::Tensor y_inverse = root_of_moment(yy_).cholesky_inverse();
   x_from_y_ = xy_.mm(y_inverse);
   gptq_factor_ = root_of_moment(y_inverse).t();
-  if (options_.rank == 0) return;
+  if (fitted_rank_ == 0) return;
   x_root_ = root_of_moment(xx_);
   y_from_x_ = xy_.cholesky_solve(x_root_).t();
   // What of x no linear map of y gives back. It may be singular, or by rounding a little less than that.
@@ -98,21 +118,24 @@ void Calibration::factor() {
 }
 
 std::pair<at::Tensor, at::Tensor> Calibration::correction(const at::Tensor& residual, const at::Tensor& root) const {
-  const at::Tensor left = leading_directions(residual.mm(root), correction_rank(residual.sizes(), options_));
+  const at::Tensor left = leading_directions(residual.mm(root), fitted_rank_);
   return {left, left.t().mm(residual)};
 }
 
-QuantizedMatrix Calibration::quantize(const at::Tensor& weight) {
-  factor();
+QuantizedMatrix Calibration::quantize(const at::Tensor& weight) const {
   const at::Tensor exact = weight.detach().to(clip_.device(), at::kDouble);
   const at::Tensor goal = options_.rotate ? rotated(exact) : exact;
-  const bool corrects = correction_rank(goal.sizes(), options_) > 0;
+  const bool corrects = fitted_rank_ > 0;
   QuantizedMatrix fit = {options_, {}, {}, {}, {}, clip_}, best;
   if (corrects) std::tie(fit.left, fit.right) = correction(goal, lost_root_);
+  if (principal_.defined()) {
+    fit.right = principal_.to(at::kDouble);
+    fit.left = goal.mm(fit.right.t());
+  }
 
   double least = std::numeric_limits<double>::infinity();
   for (int64_t round = 0; round < (corrects ? options_.rounds : 1); ++round) {
-    fit.weight = corrects ? goal - fit.left.mm(fit.right) : goal;
+    fit.weight = fit.left.defined() ? goal - fit.left.mm(fit.right) : goal;
     if (options_.gptq) fit.weight = fit.weight.mm(x_from_y_);
     if (const int64_t bits = options_.weight_bits; bits != unquantized) {
       const RoundedWeight found =
@@ -141,13 +164,14 @@ at::Tensor QuantizedMatrix::operator()(const at::Tensor& inputs) const {
   if (inputs.dim() == 0 || inputs.size(-1) != weight.size(1))
     throw InputError("the map reads ", weight.size(1), " entries, but the inputs have shape ", inputs.sizes());
   const at::Tensor given = inputs.to(weight.scalar_type()), x = options.rotate ? solvers::rotated(given) : given;
-  at::Tensor y = x;
+  const at::Tensor coordinates = right.defined() ? x.matmul(right.t()) : at::Tensor();
+  at::Tensor y = options.deflates() ? x - coordinates.matmul(right) : x;
   if (options.activation_bits != QuantizationOptions::unquantized) {
-    y = solvers::rounded_rows(x.detach(), clip.detach(), options.activation_bits);
-    if (x.requires_grad()) y = y + (x - x.detach());
+    const at::Tensor rounded = solvers::rounded_rows(y.detach(), clip.detach(), options.activation_bits);
+    y = y.requires_grad() ? rounded + (y - y.detach()) : rounded;
   }
   at::Tensor output = y.matmul(weight.t());
-  if (left.defined()) output = output + x.matmul(right.t()).matmul(left.t());
+  if (left.defined()) output = output + coordinates.matmul(left.t());
   return inputs.is_floating_point() ? output.type_as(inputs) : output;
 }
 
@@ -158,10 +182,9 @@ QuantizedMatrix quantize_matrix(const at::Tensor& weight, const at::Tensor& inpu
   const at::Tensor given = solvers::checked(inputs, 2, "the inputs");
   if (solvers::checked(weight, 2, "the weight").size(1) != given.size(1))
     throw InputError("the weight has shape ", weight.sizes(), ", but the inputs have ", given.size(1), " entries each");
-  solvers::Calibration calibration(options);
-  for (const at::Tensor& some : given.split(4096))
-    calibration.add(some.to(given.scalar_type() == at::kDouble ? at::kDouble : at::kFloat));
-  return calibration.quantize(weight);
+  const std::vector<at::Tensor> slices =
+      given.to(given.scalar_type() == at::kDouble ? at::kDouble : at::kFloat).split(4096);
+  return solvers::Calibration(slices, solvers::correction_rank(weight.sizes(), options), options).quantize(weight);
 }
 
 }  // namespace abrupt

@@ -16,7 +16,7 @@ namespace {
 
 Model load_quantized(const Run& run, const SafetensorsFile& file, const Experiment& experiment,
                      const Compute& compute) {
-  QuantizationOptions options;
+  QuantizationOptions options = {.deflate = false};  // as in the runs that were stored without the key
   Fields fields(read_record(run.folder()).first_weights.value("/quantized/options"_json_pointer, Json()),
                 "first_weights.quantized.options");
   solvers::read_quantization(fields, options);

@@ -71,19 +71,23 @@ std::map<std::string, QuantizedMatrix> quantize_block(const Model& model, int64_
   for (const Group& group : {Group{"attn.query", "attn.key", "attn.value"}, Group{"attn.output"},
                              Group{"mlp.gate", "mlp.input"}, Group{"mlp.output"}}) {
     if (!block.has_mlp() && std::string_view(group.front()).starts_with("mlp.")) break;
-    solvers::Calibration calibration(options);
+    std::vector<at::Tensor> inputs;
     for (const HiddenSlice& slice : slices) {
       try {
         pass(slice);
       } catch (const PassStopped& stopped) {
-        calibration.add(stopped.tensor.flatten(0, 1));
+        inputs.push_back(stopped.tensor.flatten(0, 1));
       }
       if (!options.gptq && options.rank == 0) break;  // which needs only the clipping
     }
+    std::map<int64_t, solvers::Calibration> by_rank;
     for (const char* name : group) {
       const auto weight = weights.find(prefix + name + ".weight");
       if (weight == weights.end()) continue;
-      done[prefix + name] = naming(weight->first, [&] { return calibration.quantize(weight->second); });
+      const int64_t rank = solvers::correction_rank(weight->second.sizes(), options);
+      done[prefix + name] = naming(weight->first, [&] {
+        return by_rank.try_emplace(rank, inputs, rank, options).first->second.quantize(weight->second);
+      });
     }
   }
   for (HiddenSlice& slice : slices) slice.states = pass(slice);

@@ -37,7 +37,7 @@ Model unpacked_model(const ModelOptions& options, const Dimensions& dimensions, 
                      const std::function<at::Tensor(const std::string& name)>& stored);
 
 /// All that a checkpoint of the quantized model stores. It goes through the matrices in order, each fitted to the
-/// inputs that the quantized ones before it give, and holds the hidden states and the moments of one input at a time.
+/// inputs that the quantized ones before it give, and holds the hidden states and one matrix's inputs at a time.
 /// It throws if the monitor stops it.
 Weights quantize_weights(const Model& model, const Inputs& calibration, const QuantizationOptions& options,
                          const Monitor& monitor = {});

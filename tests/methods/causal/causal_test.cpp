@@ -1,9 +1,12 @@
 #include "abrupt/methods/causal/causal.hpp"
 
 #include <ATen/TensorOperators.h>
+#include <ATen/ops/stack.h>
+#include <ATen/ops/tensor.h>
 #include <gtest/gtest.h>
 
 #include "abrupt/model/inference.hpp"
+#include "methods/causal/models/pair_statistics.hpp"
 #include "solvers/derivatives.hpp"
 #include "support/refusal.hpp"
 #include "support/scratch.hpp"
@@ -15,7 +18,8 @@ namespace {
 ABRUPT_DEVICE_SUITE(CausalModels);
 
 Experiment small_causal(const Json& task, Json model) {
-  model.update({{"width", 10}, {"layers", 2}, {"heads", 3}, {"head_width", 4}, {"mlp_width", 7}});
+  model.update({{"width", 10}, {"layers", 2}});
+  if (model.value("input", "") != "pairs") model.update({{"heads", 3}, {"head_width", 4}, {"mlp_width", 7}});
   return parse_experiment(
       {{"task", task}, {"model", model}, {"optimizer", {{"type", "adam"}}}, {"train", {{"eval_size", 5}}}});
 }
@@ -51,19 +55,51 @@ TEST_P(CausalModels, FipReadsJustTheEarlierVariablesOrTheParents) {
   }
 }
 
+Json small_cond_fip(bool refit) {
+  return {{"type", "cond_fip"}, {"refit", refit}, {"encoder", {{"width", 8}, {"layers", 1}, {"readout_width", 4}}}};
+}
+
 TEST_P(CausalModels, CondFipReadsJustTheParentsInAQuery) {
-  const Experiment experiment =
-      small_causal({{"type", "causal_mechanisms"}, {"variables", 6}, {"samples", 9}, {"queries", 1}},
-                   {{"type", "cond_fip"}, {"encoder", {{"width", 8}, {"layers", 1}, {"readout_width", 4}}}});
-  Model model = make_model(experiment, {device()});
-  model.initialize(0);
-  const Batch batch = evaluation_data(experiment);
-  const auto function = [&](const at::Tensor& row) {
-    const at::Tensor features = batch.features.slice(0, 0, 1).select_scatter(row, 2, 9);
-    return model.forward({{}, features, batch.attention_mask.slice(0, 0, 1)}).squeeze(2);
+  for (const bool refit : {false, true}) {
+    const Experiment experiment = small_causal(
+        {{"type", "causal_mechanisms"}, {"variables", 6}, {"samples", 9}, {"queries", 1}}, small_cond_fip(refit));
+    Model model = make_model(experiment, {device()});
+    model.initialize(0);
+    const Batch batch = evaluation_data(experiment);
+    const auto function = [&](const at::Tensor& row) {
+      const at::Tensor features = batch.features.slice(0, 0, 1).select_scatter(row, 2, 9);
+      return model.forward({{}, features, batch.attention_mask.slice(0, 0, 1)}).squeeze(2);
+    };
+    const at::Tensor slopes = solvers::mean_absolute_jacobian(function, batch.features.slice(0, 0, 1).select(2, 9));
+    EXPECT_TRUE((slopes != 0).equal(batch.attention_mask[0])) << refit;
+  }
+}
+
+TEST_P(CausalModels, APairsGainIsWhatARegressionLosesWithoutThatRegressor) {
+  constexpr int64_t variables = 4, rows = 300, additive_gain = 100, linear_gain = 101;
+  const auto standardized = [](const at::Tensor& values) {
+    return (values - values.mean(-1, true)) / values.std(-1, /*unbiased=*/false, true);
   };
-  const at::Tensor slopes = solvers::mean_absolute_jacobian(function, batch.features.slice(0, 0, 1).select(2, 9));
-  EXPECT_TRUE((slopes != 0).equal(batch.attention_mask[0]));
+  const at::Tensor x =
+      standardized(causal::generate({.variables = variables, .mechanisms = causal::MechanismKind::fourier}, rows, 0)
+                       .data.values.t());
+  const at::Tensor statistics = causal::pair_statistics(x.unsqueeze(0).to(device()))[0].cpu();
+  const at::Tensor basis =
+      standardized(at::stack({x, (x - 1.3).tanh(), (1.3 * x).tanh(), (x + 1.3).tanh(), (x * x + 1).sqrt()}, 1));
+  const at::Tensor correlations = x.mm(x.t()) / rows, precision = correlations.inverse();
+  const double squared_partial = (precision[0][1].square() / precision[0][0] / precision[1][1]).item<double>();
+  EXPECT_NEAR(statistics[0][1][linear_gain].sinh().item<double>() / 50, -std::log(1 - squared_partial), 1e-3);
+
+  // Variable 0 on the variables from `first` on: the penalized loss, and the plain one.
+  const auto losses = [&](int64_t first) {
+    const at::Tensor features = basis.slice(0, first).flatten(0, 1);
+    const at::Tensor ridge = (at::tensor({0.0, 3e-4, 3e-4, 3e-4, 3e-4}) + 1e-6).repeat({variables - first});
+    const at::Tensor weights = (features.mm(features.t()) / rows + ridge.diag()).inverse().mv(features.mv(x[0]) / rows);
+    const auto plain = (x[0] - weights.matmul(features)).square().mean().item<double>();
+    return std::pair(plain + (ridge * weights.square()).sum().item<double>(), plain);
+  };
+  const double expected = std::log1p((losses(2).first - losses(1).first) / losses(1).second);
+  EXPECT_NEAR(statistics[0][1][additive_gain].sinh().item<double>() / 50, expected, 0.01 * expected);
 }
 
 TEST_P(CausalModels, EveryHookPointIsReachedAndChangesNothingByBeingRead) {
@@ -75,8 +111,9 @@ TEST_P(CausalModels, EveryHookPointIsReachedAndChangesNothingByBeingRead) {
   for (const Experiment& experiment :
        {small_causal({{"type", "random_causal_table"}, {"variables", 4}, {"rows", 100}}, {{"type", "fip"}}),
         small_causal(with(tables, {{"type", "causal_order"}}), {{"type", "order_model"}}),
-        small_causal(with(tables, {{"type", "causal_mechanisms"}, {"queries", 3}}),
-                     {{"type", "cond_fip"}, {"encoder", {{"width", 8}, {"layers", 1}, {"readout_width", 4}}}})}) {
+        small_causal(with(tables, {{"type", "causal_order"}}), {{"type", "order_model"}, {"input", "pairs"}}),
+        small_causal(with(tables, {{"type", "causal_mechanisms"}, {"queries", 3}}), small_cond_fip(false)),
+        small_causal(with(tables, {{"type", "causal_mechanisms"}, {"queries", 3}}), small_cond_fip(true))}) {
     Model model = make_model(experiment, {device()});
     model.initialize(0);
     const Inputs inputs = evaluation_data(experiment).inputs();

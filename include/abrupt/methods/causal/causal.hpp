@@ -32,7 +32,7 @@ struct FitOptions {
 Run fit(const Data& data, const std::filesystem::path& folder, const FitOptions& options = {},
         const Monitor& monitor = {});
 
-/// How mechanisms are found for a table and its graph. A fit takes seconds. Cond-FiP needs no training, but is rough.
+/// How mechanisms are found for a table and its graph. A fit takes seconds. Cond-FiP needs no training.
 enum class Method { fit, cond_fip };
 
 /// The f of x = f(x) + noise for one table, in which each column reads only its parents in `graph()`. All values are in

@@ -21,8 +21,9 @@ using Edges = std::vector<std::pair<std::string, std::string>>;
 /// The values at which an intervention holds some columns.
 using Assignments = std::map<std::string, double>;
 
-/// `mixed` gives each model one of the other two, at random.
-enum class MechanismKind { linear, fourier, mixed };
+/// `mixed` gives each model one of the first two kinds, at random. `varied` also draws from three rougher kinds of
+/// mechanism, and from noise that is not normal.
+enum class MechanismKind { linear, fourier, mixed, varied };
 enum class GraphKind { erdos_renyi, scale_free, mixed };
 
 struct GeneratorOptions {

@@ -18,9 +18,15 @@ struct QuantizationOptions {
   bool gptq = true;       ///< else each weight is rounded alone
   int64_t rounds = 1;     ///< of fitting the weights and then the correction
   double damping = 0.01;  ///< as a share of the inputs' mean square
+  /// The correction takes the inputs' principal directions out before they are rounded. Otherwise, or if they are not
+  /// rounded, it is the paper's.
+  bool deflate = true;
+
+  bool deflates() const { return deflate && rank > 0 && activation_bits != unquantized; }
 };
 
-/// With x the rotated input and q(x) its rounding, the map is `weight` q(x) + `left` `right` x.
+/// With x the rotated input and q the rounding, the map is `weight` q(x) + `left` `right` x. If the options deflate,
+/// `right` has orthonormal rows, and q rounds x − `right`ᵀ `right` x.
 struct QuantizedMatrix {
   QuantizationOptions options;
   at::Tensor weight;  ///< [outputs, inputs], each row whole multiples of its scale

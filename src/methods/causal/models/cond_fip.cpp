@@ -1,13 +1,56 @@
 #include "methods/causal/models/cond_fip.hpp"
 
 #include <ATen/TensorOperators.h>
+#include <ATen/ops/cat.h>
+#include <ATen/ops/constant_pad_nd.h>
 #include <ATen/ops/leaky_relu.h>
+#include <ATen/ops/linalg_solve.h>
 #include <ATen/ops/silu.h>
+
+#include <algorithm>
 
 #include "model/transformer/layout.hpp"
 
 namespace abrupt {
 namespace causal {
+namespace {
+
+/// What the refit regresses on: the last state, the parents and a constant, as fp64 [table, variable, row, feature].
+at::Tensor refit_features(const at::Tensor& state, const at::Tensor& rows, const at::Tensor& parents) {
+  const at::Tensor features = at::cat({state, rows.unsqueeze(2) * parents.unsqueeze(1)}, 3);
+  return at::constant_pad_nd(features, {0, 1}, 1)
+      .transpose(1, 2)
+      .to(at::kDouble, false, false, at::MemoryFormat::Contiguous);
+}
+
+/// The Gram matrix of the features, and in a last column their products with the decoder's residuals. It adds up over
+/// rows.
+at::Tensor normal_equations(const Pass& pass, const at::Tensor& state, const at::Tensor& rows,
+                            const at::Tensor& parents) {
+  const at::Tensor features = refit_features(state, rows, parents);
+  const at::Tensor residuals = (rows.unsqueeze(3) - pass.read_out("readout", state)).transpose(1, 2).to(at::kDouble);
+  return at::cat({features.mT().matmul(features), features.mT().matmul(residuals)}, 3);
+}
+
+/// The condition sets the penalty on the state's features, so that a linear mechanism can be fitted as one.
+at::Tensor ridge_weights(const Pass& pass, const CondFip::Condition& condition, const at::Tensor& equations) {
+  constexpr double least_penalty = 1e-4, greatest_log_penalty = 12;
+  const int64_t features = equations.size(2), width = condition.modulation.size(3);
+  const at::Tensor penalty =
+      pass.read_out("refit_penalty", condition.modulation).squeeze(1).clamp_max(greatest_log_penalty).exp();
+  const at::Tensor penalties =
+      at::constant_pad_nd(penalty.expand({-1, -1, width}), {0, features - width}) + least_penalty;
+  return at::linalg_solve(equations.slice(3, 0, features) + penalties.diag_embed(), equations.slice(3, features));
+}
+
+at::Tensor predictions(const Pass& pass, const at::Tensor& state, const at::Tensor& rows, const at::Tensor& parents,
+                       const at::Tensor& refit) {
+  const at::Tensor decoded = pass.read_out("readout", state).squeeze(3);
+  if (!refit.defined()) return decoded;
+  return decoded + refit_features(state, rows, parents).matmul(refit).squeeze(3).mT().type_as(decoded);
+}
+
+}  // namespace
 
 CondFipEncoder::CondFipEncoder(Fields& fields) {
   blocks_.sizes.read(fields);
@@ -46,6 +89,7 @@ CondFip::CondFip(Fields& fields, int64_t queries) : queries_(queries) {
   conditioner_.sizes = sizes_;
   conditioner_.sizes.layers = 2;
   fields.read("condition_layers", conditioner_.sizes.layers, between(0, 1024));
+  fields.read("refit", refits_);
   fields.nest("encoder", [&](Fields& inner) { encoder_ = std::make_unique<CondFipEncoder>(inner); });
 }
 
@@ -68,6 +112,7 @@ std::vector<PlannedParameter> CondFip::parameters() const {
   layout.layer.reset();
   layout.add_norm("final_norm", width);
   layout.add_linear("readout", 1, width, Component::readout);
+  if (refits_) layout.add_linear("refit_penalty", 1, width, Component::readout);
   return layout.parameters;
 }
 
@@ -79,8 +124,8 @@ CondFip::Condition CondFip::condition(const Pass& pass, const at::Tensor& embedd
   return {part("condition.directions"), part("condition.offsets"), part("condition.modulation")};
 }
 
-at::Tensor CondFip::decode(const Pass& pass, const Condition& condition, const at::Tensor& rows,
-                           const at::Tensor& parents) const {
+at::Tensor CondFip::last_state(const Pass& pass, const Condition& condition, const at::Tensor& rows,
+                               const at::Tensor& parents) const {
   const at::Tensor embedded = ops::embed_cells(rows, condition.directions, condition.offsets);
   at::Tensor state = condition.offsets;
   for (int64_t layer = 0; layer < sizes_.layers; ++layer) {
@@ -97,7 +142,23 @@ at::Tensor CondFip::decode(const Pass& pass, const Condition& condition, const a
     state = state.addcmul(by[5], pass.mlp(prefix, modulated("mlp_norm", state, 3)));
     state = pass.hook(prefix + "hook_resid_post", state.transpose(1, 2)).transpose(1, 2);
   }
-  return pass.read_out("readout", pass.norm("final_norm", state)).squeeze(3);
+  return pass.norm("final_norm", state);
+}
+
+CondFip::Condition CondFip::refitted(const Pass& pass, Condition condition, const at::Tensor& rows,
+                                     const at::Tensor& parents) const {
+  at::Tensor equations;
+  for (const at::Tensor& some : rows.split(std::max<int64_t>(1, 4096 / rows.size(2)), 1)) {
+    const at::Tensor terms = normal_equations(pass, last_state(pass, condition, some, parents), some, parents);
+    equations = equations.defined() ? equations + terms : terms;
+  }
+  condition.refit = ridge_weights(pass, condition, equations);
+  return condition;
+}
+
+at::Tensor CondFip::decode(const Pass& pass, const Condition& condition, const at::Tensor& rows,
+                           const at::Tensor& parents) const {
+  return predictions(pass, last_state(pass, condition, rows, parents), rows, parents, condition.refit);
 }
 
 at::Tensor CondFip::forward(const Weights& weights, const Inputs& inputs, const ActiveHooks& hook,
@@ -105,7 +166,15 @@ at::Tensor CondFip::forward(const Weights& weights, const Inputs& inputs, const 
   const Pass pass = {weights, hook, compute};
   const at::Tensor parents = causes_in(inputs), tables = inputs.features.slice(2, 0, -queries_);
   const Condition known = condition(pass, encoder_->embed(pass, tables, parents), parents);
-  return decode(pass, known, inputs.features.slice(2, -queries_).mT().contiguous(), parents).mT();
+  if (!refits_) return decode(pass, known, inputs.features.slice(2, -queries_).mT().contiguous(), parents).mT();
+
+  // The table's rows and the queries go through the decoder together, so that each hook is called once.
+  const at::Tensor rows = inputs.features.mT().contiguous(), state = last_state(pass, known, rows, parents);
+  const at::Tensor equations =
+      normal_equations(pass, state.slice(1, 0, -queries_), rows.slice(1, 0, -queries_), parents);
+  return predictions(pass, state.slice(1, -queries_), rows.slice(1, -queries_), parents,
+                     ridge_weights(pass, known, equations))
+      .mT();
 }
 
 std::vector<std::string> CondFip::hook_points() const {

@@ -30,12 +30,13 @@ class CondFipEncoder : public Network {
 };
 
 /// From a table and its graph to the mechanisms, at other rows. Those are the last of the features, one for each
-/// output.
+/// output. With `refit`, a ridge regression on the table's own rows corrects the decoder's last linear map.
 class CondFip : public Network {
  public:
   /// What a table says of each variable, [table, 1, variable, width].
   struct Condition {
     at::Tensor directions, offsets, modulation;
+    at::Tensor refit{};  ///< the ridge regression's weights, fp64 [table, variable, feature, 1], once it is fitted
   };
 
   CondFip(Fields& fields, int64_t queries);
@@ -48,15 +49,23 @@ class CondFip : public Network {
 
   const CondFipEncoder& encoder() const { return *encoder_; }
   Condition condition(const Pass& pass, const at::Tensor& embeddings, const at::Tensor& parents) const;
+  bool refits() const { return refits_; }
+  /// The condition with its `refit` fitted to the `rows` [table, row, variable].
+  Condition refitted(const Pass& pass, Condition condition, const at::Tensor& rows, const at::Tensor& parents) const;
   /// From x to f(x), both [table, row, variable].
   at::Tensor decode(const Pass& pass, const Condition& condition, const at::Tensor& rows,
                     const at::Tensor& parents) const;
 
  private:
+  /// The decoder's last state, [table, row, variable, width].
+  at::Tensor last_state(const Pass& pass, const Condition& condition, const at::Tensor& rows,
+                        const at::Tensor& parents) const;
+
   std::unique_ptr<CondFipEncoder> encoder_;
   Sizes sizes_ = {.width = 256, .layers = 4, .heads = 8, .head_width = 64, .mlp_width = 512};
   TableBlocks conditioner_ = {"condition.", sizes_};
   int64_t queries_;
+  bool refits_ = false;
 };
 
 }  // namespace abrupt::causal

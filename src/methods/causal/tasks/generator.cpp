@@ -1,12 +1,16 @@
 #include "methods/causal/tasks/generator.hpp"
 
 #include <ATen/TensorOperators.h>
+#include <ATen/ops/abs.h>
 #include <ATen/ops/addmm.h>
 #include <ATen/ops/cat.h>
 #include <ATen/ops/empty.h>
+#include <ATen/ops/special_log_ndtr.h>
+#include <ATen/ops/tanh.h>
 #include <ATen/ops/zeros.h>
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <numbers>
 #include <numeric>
@@ -69,11 +73,25 @@ bool is_first(Kind kind, Random& random) {
   return kind == Kind::mixed ? by_coin : kind == Kind{};
 }
 
+/// Turns standard normal draws into draws of the same mean and variance from another distribution.
+at::Tensor reshaped(const at::Tensor& normal, NoiseShape shape) {
+  switch (shape) {
+    case NoiseShape::uniform:
+      return (normal / std::numbers::sqrt2).erf() * std::numbers::sqrt3;
+    case NoiseShape::exponential:
+      return -at::special_log_ndtr(normal) - 1;
+    case NoiseShape::logistic:
+      return (at::special_log_ndtr(normal) - at::special_log_ndtr(-normal)) * (std::numbers::sqrt3 / std::numbers::pi);
+    default:
+      return normal;
+  }
+}
+
 }  // namespace
 
 void read_generator(Fields& fields, GeneratorOptions& options) {
   fields.read("variables", options.variables, between(2, most_variables));
-  fields.choose("mechanisms", options.mechanisms, {"linear", "fourier", "mixed"});
+  fields.choose("mechanisms", options.mechanisms, {"linear", "fourier", "mixed", "varied"});
   fields.choose("graphs", options.graphs, {"erdos_renyi", "scale_free", "mixed"});
   fields.read("out_of_distribution", options.out_of_distribution);
 }
@@ -92,6 +110,17 @@ RandomModel::RandomModel(const GeneratorOptions& options, Random& random)
   };
   const auto normal = [&](at::IntArrayRef shape) { return drawn(shape, [&] { return random.normal(); }); };
   const bool wide = options.out_of_distribution;
+  bool is_rough = false;
+  if (options.mechanisms == MechanismKind::varied) {
+    const int64_t kind = random.below(7);  // one linear, three Fourier, and a rough one for each activation
+    is_linear_ = kind == 0;
+    is_rough = kind > 3;
+    if (is_rough) activation_ = std::array<Activation, 3>{at::cos, at::tanh, at::abs}[kind - 4];
+    if (random.below(3) == 0) {
+      for (int64_t variable = 0; variable < count; ++variable)
+        noise_shapes_.push_back(static_cast<NoiseShape>(random.below(4)));
+    }
+  }
   biases_ = uniform({count}, -3, 3);
   deviations_ = uniform({is_linear_ ? 1 : count}, 0.2, 2);
   if (is_linear_) {
@@ -102,19 +131,28 @@ RandomModel::RandomModel(const GeneratorOptions& options, Random& random)
   frequencies_ = normal({fourier_features, count});
   amplitudes_ = normal({fourier_features}) * std::sqrt(2.0 / fourier_features);
   phases_ = uniform({fourier_features}, 0, 2 * std::numbers::pi);
+  if (is_rough) {
+    phases_ -= std::numbers::pi;
+    length_scales_ = uniform({count}, 1, 5) * parents_.sum(1).clamp_min(1).to(at::kDouble).sqrt();
+    output_scales_ = uniform({count}, 2, 8);
+    return;
+  }
   length_scales_ = uniform({count}, wide ? 5 : 7, wide ? 12 : 10);
   output_scales_ = uniform({count}, wide ? 8 : 10, wide ? 22 : 20);
 }
 
 at::Tensor RandomModel::draw_noise(int64_t rows, Random& random) const {
-  return drawn({rows, std::ssize(order_)}, [&] { return random.normal(); }) * deviations_;
+  const at::Tensor noise = drawn({rows, std::ssize(order_)}, [&] { return random.normal(); });
+  for (int64_t variable = 0; variable < std::ssize(noise_shapes_); ++variable)
+    noise.select(1, variable).copy_(reshaped(noise.select(1, variable), noise_shapes_[variable]));
+  return noise * deviations_;
 }
 
 at::Tensor RandomModel::mechanism(int64_t variable, const at::Tensor& values) const {
   if (is_linear_) return values.mv(weights_[variable]) + biases_[variable];
   const at::Tensor frequencies = frequencies_ * parents_[variable] / length_scales_[variable];
   std::vector<at::Tensor> sums = values.split(4096);  // so that the features of many rows are never held at once
-  for (at::Tensor& rows : sums) rows = at::addmm(phases_, rows, frequencies.t()).cos_().mv(amplitudes_);
+  for (at::Tensor& rows : sums) rows = activation_(at::addmm(phases_, rows, frequencies.t())).mv(amplitudes_);
   return at::cat(sums) * output_scales_[variable] + biases_[variable];
 }
 

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <ATen/ops/cos.h>
+
 #include "abrupt/core/fields.hpp"
 #include "abrupt/core/random.hpp"
 #include "abrupt/methods/causal/data.hpp"
@@ -10,6 +12,8 @@ constexpr int64_t most_variables = 200;
 constexpr int64_t most_cells = 100'000'000;
 
 void read_generator(Fields& fields, GeneratorOptions& options);
+
+enum class NoiseShape { normal, uniform, exponential, logistic };
 
 /// A random structural causal model. The order of its draws is part of the stored format.
 class RandomModel {
@@ -26,6 +30,8 @@ class RandomModel {
   at::Tensor solve(const at::Tensor& noise, const std::map<int64_t, double>& held = {}) const;
 
  private:
+  using Activation = at::Tensor (*)(const at::Tensor&);
+
   at::Tensor mechanism(int64_t variable, const at::Tensor& values) const;
 
   bool is_linear_;
@@ -34,6 +40,8 @@ class RandomModel {
   at::Tensor weights_;                            // [effect, cause], if it is linear
   at::Tensor frequencies_, phases_, amplitudes_;  // [feature, cause] and [feature], if not
   at::Tensor length_scales_, output_scales_;
+  Activation activation_ = at::cos;
+  std::vector<NoiseShape> noise_shapes_;  // of each variable, or empty if all are normal
 };
 
 /// The means and the deviations of the columns of `values` [..., row, column], with an axis of one row.

@@ -2,6 +2,7 @@
 #include <ATen/ops/ones.h>
 #include <ATen/ops/stack.h>
 
+#include <bit>
 #include <cmath>
 
 #include "abrupt/tasks/task.hpp"
@@ -16,6 +17,7 @@ class CausalOrder : public Task {
   explicit CausalOrder(Fields& fields) {
     causal::read_generator(fields, generator_);
     fields.read("samples", samples_, between(2, 1 << 16));
+    fields.read("fewest_samples", fewest_samples_, between(0, static_cast<double>(samples_)));
   }
 
   TaskInfo info() const override {
@@ -30,7 +32,7 @@ class CausalOrder : public Task {
     std::vector<at::Tensor> tables, answers;
     for (auto& [index, random] : examples) {
       const causal::RandomModel model(generator_, random);
-      const at::Tensor values = model.solve(model.draw_noise(samples_, random));
+      const at::Tensor values = draw_table(model, random);
       const at::Tensor is_left = at::ones({generator_.variables}, at::kBool);
       const auto leaves = [&] { return is_left & ~(model.parents() & is_left.unsqueeze(1)).any(0); };
       for (int64_t round = 0; round < deleted; ++round) {
@@ -44,8 +46,15 @@ class CausalOrder : public Task {
   }
 
  private:
+  /// A table with fewer rows than `samples_` repeats them, so that it has the moments of a small table.
+  at::Tensor draw_table(const causal::RandomModel& model, Random& random) const {
+    int64_t rows = samples_;
+    if (fewest_samples_ > 0) rows >>= random.below(std::bit_width(static_cast<uint64_t>(samples_ / fewest_samples_)));
+    return model.solve(model.draw_noise(rows, random)).repeat({samples_ / rows + 1, 1}).slice(0, 0, samples_);
+  }
+
   causal::GeneratorOptions generator_;
-  int64_t samples_ = 200;
+  int64_t samples_ = 200, fewest_samples_ = 0;
 };
 
 }  // namespace
