@@ -10,7 +10,7 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        stages: [test docs, lint, sanitize package, cuda, wheel]
+        stages: [test docs, lint, sanitize package, cuda_build cuda_test, wheel]
     runs-on: ubuntu-latest
     container: debian:12
     timeout-minutes: 90
@@ -20,7 +20,7 @@ jobs:
           apt-get update && apt-get install -y bzip2 ca-certificates curl git
           git config --global --add safe.directory '*'
       - name: Install the CUDA toolkit
-        if: matrix.stages == 'cuda'
+        if: startsWith(matrix.stages, 'cuda')
         run: |
           curl -fsSLO https://developer.download.nvidia.com/compute/cuda/repos/debian12/x86_64/cuda-keyring_1.1-1_all.deb
           dpkg -i cuda-keyring_1.1-1_all.deb && rm cuda-keyring_1.1-1_all.deb
