@@ -197,7 +197,7 @@ def mechanisms(_: Path, options: argparse.Namespace) -> None:
         inferred = causal.infer(frame, made.edges, method="cond_fip")
         parents = {name: [cause for cause, effect in made.edges if effect == name] for name in made.table}
         noises = {
-            "Cond-FiP's decoder": frame - pd.DataFrame(inferred.predict(frame)),
+            "Cond-FiP": frame - pd.DataFrame(inferred.predict(frame)),
             "linear fit": {name: least_squares(frame, causes, name)[1] for name, causes in parents.items()},
             "DoWhy": by_dowhy(frame, made.edges),
         }
