@@ -39,7 +39,8 @@ void add_quantize(const Commands& commands) {
   sub.add_flag_callback(
       "--no-deflation", [&options] { options.deflate = false; },
       "Use the paper's correction, which rounds the whole input");
-  add_count(sub, "--rounds", options.rounds, "Of fitting the weights and then the correction (default: 1)");
+  add_count(sub, "--rounds", options.rounds,
+            "Of fitting the weights and then the correction, with --no-deflation (default: 1)");
   sub.add_option("--damping", options.damping, "As a share of the inputs' mean square (default: 0.01)");
   add_count(sub, "--examples", quantize.options.examples,
             "How many training examples to fit to (default: 128, or more if they are short)");

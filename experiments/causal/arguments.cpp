@@ -93,7 +93,7 @@ void add_generate(const Commands& commands) {
   add_count(sub, "--count", generate.count, "How many rows (default: 10000)");
   add_count(sub, "--variables", options.variables, "How many columns (default: 10)");
   add_choice(sub, "--mechanisms", options.mechanisms, {"linear", "fourier", "mixed", "varied"},
-             "(default: mixed, which is either)");
+             "(default: mixed, which is linear or Fourier)");
   add_choice(sub, "--graphs", options.graphs, {"erdos_renyi", "scale_free", "mixed"}, "(default: mixed)");
   sub.add_flag("--out-of-distribution", options.out_of_distribution, "Draw weights and scales from wider ranges");
   add_count(sub, "--seed", generate.seed, "Of the model and its noise (default: 0)");

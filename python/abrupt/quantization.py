@@ -45,7 +45,10 @@ def quantize_matrix(
     damping: float = 0.01,
     deflate: bool = True,
 ) -> _core.QuantizedMatrix:
-    """A function that stands in for `inputs @ weight.T`, with its `weight`, `scales`, `left`, `right` and `clip`."""
+    """A function that stands in for `inputs @ weight.T`, with its `weight`, `scales`, `left`, `right` and `clip`.
+
+    It `deflates` only if that fits the inputs better than the paper's correction does.
+    """
     options = {"rank": rank, "weight_bits": weight_bits, "activation_bits": activation_bits}
     options |= {"rotate": rotate, "gptq": gptq, "rounds": rounds, "damping": damping, "deflate": deflate}
     with long_call():

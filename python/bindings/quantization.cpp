@@ -31,6 +31,7 @@ void bind_quantization(py::module_& module) {
       .def_readonly("left", &QuantizedMatrix::left)
       .def_readonly("right", &QuantizedMatrix::right)
       .def_readonly("clip", &QuantizedMatrix::clip)
+      .def_property_readonly("deflates", &QuantizedMatrix::deflates)
       .def("__call__", [](const QuantizedMatrix& matrix, py::handle inputs) {
         return matrix(py::module_::import("abrupt._arrays").attr("as_tensor")(inputs, "inputs").cast<at::Tensor>());
       });

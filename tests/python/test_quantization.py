@@ -47,7 +47,7 @@ def test_with_unrounded_weights_the_loss_is_the_discarded_eigenvalues(layer):
 
 
 def test_deflation_keeps_the_principal_directions_exact_and_rounds_the_rest(layer):
-    weight, x = layer
+    weight, x = layer[0], layer[1] + 10
     fit = abrupt.quantize_matrix(weight, x, rank=0.25, rotate=False)
     principal = torch.linalg.svd(x, full_matrices=False).Vh[: min(weight.shape) // 4]
     kept = x @ principal.T @ principal
@@ -59,6 +59,14 @@ def test_deflation_beats_the_papers_correction_on_inputs_with_a_large_mean(layer
     weight, x = layer[0], layer[1] + 10
     deflated, papers = (abrupt.quantize_matrix(weight, x, deflate=deflate) for deflate in (True, False))
     assert loss(deflated, weight, x) < loss(papers, weight, x)
+
+
+def test_a_weight_of_low_rank_gets_the_papers_correction_and_a_vanishing_rank_gets_none(layer):
+    weight, x = layer[0][:1], layer[1]
+    fit = abrupt.quantize_matrix(weight, x)
+    assert not fit.deflates
+    torch.testing.assert_close(fit(x), x @ weight.T)
+    assert abrupt.quantize_matrix(*layer, rank=1e-12).right is None
 
 
 def test_gptq_is_a_least_squares_refit_after_each_column():

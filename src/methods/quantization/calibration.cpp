@@ -70,8 +70,9 @@ int64_t correction_rank(at::IntArrayRef sides, const QuantizationOptions& option
 }
 
 Calibration::Calibration(const std::vector<at::Tensor>& slices, int64_t rank, const QuantizationOptions& options)
-    : options_(options), fitted_rank_(options.deflates() ? 0 : rank) {
-  if (options.deflates()) {
+    : options_(options), fitted_rank_(rank) {
+  if (options.deflate && rank > 0 && options.activation_bits != unquantized) {
+    fitted_rank_ = 0;
     at::Tensor moment;
     for (const at::Tensor& inputs : slices) add_products(moment, inputs, inputs);
     if (!moment.isfinite().all().item<bool>()) throw InputError("the inputs are not finite");
@@ -165,7 +166,7 @@ at::Tensor QuantizedMatrix::operator()(const at::Tensor& inputs) const {
     throw InputError("the map reads ", weight.size(1), " entries, but the inputs have shape ", inputs.sizes());
   const at::Tensor given = inputs.to(weight.scalar_type()), x = options.rotate ? solvers::rotated(given) : given;
   const at::Tensor coordinates = right.defined() ? x.matmul(right.t()) : at::Tensor();
-  at::Tensor y = options.deflates() ? x - coordinates.matmul(right) : x;
+  at::Tensor y = deflates() ? x - coordinates.matmul(right) : x;
   if (options.activation_bits != QuantizationOptions::unquantized) {
     const at::Tensor rounded = solvers::rounded_rows(y.detach(), clip.detach(), options.activation_bits);
     y = y.requires_grad() ? rounded + (y - y.detach()) : rounded;
@@ -184,7 +185,21 @@ QuantizedMatrix quantize_matrix(const at::Tensor& weight, const at::Tensor& inpu
     throw InputError("the weight has shape ", weight.sizes(), ", but the inputs have ", given.size(1), " entries each");
   const std::vector<at::Tensor> slices =
       given.to(given.scalar_type() == at::kDouble ? at::kDouble : at::kFloat).split(4096);
-  return solvers::Calibration(slices, solvers::correction_rank(weight.sizes(), options), options).quantize(weight);
+  const int64_t rank = solvers::correction_rank(weight.sizes(), options);
+  QuantizedMatrix fit = solvers::Calibration(slices, rank, options).quantize(weight);
+  if (!fit.deflates()) return fit;
+
+  // Deflation ignores the weight, so the paper's correction does better on a weight that is itself of low rank.
+  QuantizationOptions papers_options = options;
+  papers_options.deflate = false;
+  QuantizedMatrix papers_fit = solvers::Calibration(slices, rank, papers_options).quantize(weight);
+  const at::Tensor exact = weight.detach().to(slices.front().options());
+  const auto squared_error = [&](const QuantizedMatrix& matrix) {
+    double sum = 0;
+    for (const at::Tensor& some : slices) sum += (matrix(some) - some.mm(exact.t())).square().sum().item<double>();
+    return sum;
+  };
+  return squared_error(fit) < squared_error(papers_fit) ? fit : papers_fit;
 }
 
 }  // namespace abrupt

@@ -16,16 +16,14 @@ struct QuantizationOptions {
   double rank = 0.1;            ///< of the correction, as a share of a matrix's shorter side, rounded up
   bool rotate = true;
   bool gptq = true;       ///< else each weight is rounded alone
-  int64_t rounds = 1;     ///< of fitting the weights and then the correction
+  int64_t rounds = 1;     ///< of fitting the weights and then the paper's correction
   double damping = 0.01;  ///< as a share of the inputs' mean square
   /// The correction takes the inputs' principal directions out before they are rounded. Otherwise, or if they are not
   /// rounded, it is the paper's.
   bool deflate = true;
-
-  bool deflates() const { return deflate && rank > 0 && activation_bits != unquantized; }
 };
 
-/// With x the rotated input and q the rounding, the map is `weight` q(x) + `left` `right` x. If the options deflate,
+/// With x the rotated input and q the rounding, the map is `weight` q(x) + `left` `right` x. If it `deflates`,
 /// `right` has orthonormal rows, and q rounds x − `right`ᵀ `right` x.
 struct QuantizedMatrix {
   QuantizationOptions options;
@@ -35,11 +33,16 @@ struct QuantizedMatrix {
   at::Tensor right;   ///< [rank, inputs]; likewise
   at::Tensor clip;    ///< [1], the share of an input's largest entry at which its levels end
 
+  bool deflates() const {
+    return options.deflate && right.defined() && options.activation_bits != QuantizationOptions::unquantized;
+  }
+
   /// From [..., inputs] to [..., outputs]. Gradients pass straight through the rounding.
   at::Tensor operator()(const at::Tensor& inputs) const;
 };
 
 /// The quantized map that comes nearest to `weight` on `inputs` [token, inputs], in their type and on their device.
+/// It deflates only if that comes nearer than the paper's correction.
 QuantizedMatrix quantize_matrix(const at::Tensor& weight, const at::Tensor& inputs,
                                 const QuantizationOptions& options = {});
 
