@@ -43,11 +43,13 @@ def curves_figure(curves: Mapping[str, tuple[Cell, str]], quantity: str, top: fl
     return figure
 
 
-def levels_figure(rows: Sequence[Row], levels: Mapping[str, float]) -> Figure:
-    """One run's loss on a logarithmic axis, with a labelled line at each level."""
+def levels_figure(curves: Mapping[str, Sequence[Row]], levels: Mapping[str, float]) -> Figure:
+    """Each run's loss on a logarithmic axis, with a labelled line at each level."""
     figure = Figure(figsize=(7.6, 3.4), layout="constrained")
     axes = figure.subplots()
-    axes.plot([row["step"] for row in rows[1:]], [row["loss"] for row in rows[1:]], lw=1.2)
+    for label, rows in curves.items():
+        axes.plot([row["step"] for row in rows[1:]], [row["loss"] for row in rows[1:]], lw=1.2, label=label)
+    axes.legend(frameon=False)
     for label, level in levels.items():
         axes.axhline(level, color="gray", lw=0.7, ls=":")
         axes.text(1.01, level, label, transform=axes.get_yaxis_transform(), va="center")

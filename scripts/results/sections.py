@@ -158,12 +158,14 @@ def seven_by_seven(workspace: Workspace) -> str:
         "the paper's model": PAPERS_ERROR,
         "the least possible": guided["posterior_mean"]["loss"],
     }
-    figure = levels_figure(read_rows(ROOT / "models/seven_by_seven_guided/curve.jsonl"), levels)
+    folders = {"unaided": "seven_by_seven", "guided": "seven_by_seven_guided"}
+    curves = {name: read_rows(ROOT / "models" / folder / "curve.jsonl") for name, folder in folders.items()}
+    figure = levels_figure(curves, levels)
     return paragraphs(
         table(["mean squared error", "all entries", "hidden entries"], rows),
         f"*The same {guided['model']['matrices']:,} fresh matrices for every row. Here ± is a standard error.*",
         markdown_image(
-            figure, workspace.figures / "guided.svg", "The guided model's loss through training, beside three levels"
+            figure, workspace.figures / "seven_by_seven.svg", "Both models' loss through training, beside three levels"
         ),
     )
 
