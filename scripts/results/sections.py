@@ -4,7 +4,6 @@ import gzip
 import shutil
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from statistics import median
 
 from figures import curves_figure, levels_figure, markdown_image
 from studies import ROOT, Cell, Row, Workspace, read_rows
@@ -190,12 +189,12 @@ def language_model_table(cells: Mapping[str, Cell]) -> str:
         return mean_with_deviation(losses) if len(losses) == len(cell.runs) and None not in losses else "diverged"
 
     def row(name: str, cell: Cell) -> list[object]:
-        optimizer, seconds = cell.config()["optimizer"], median(run["final"]["seconds"] for run in cell.runs)
+        optimizer = cell.config()["optimizer"]
         rates = [optimizer["learning_rate"], (optimizer.get("fallback") or optimizer)["learning_rate"]]
-        return [name, *rates, *(loss_at(cell, step) for step in steps), f"{seconds:.0f}"]
+        return [name, *rates, *(loss_at(cell, step) for step in steps)]
 
     losses = [f"after {step * tokens_a_step / 1e6:.1f} million tokens" for step in steps]
-    header = ["optimizer", "its rate", "the other parameters' rate", *losses, "seconds"]
+    header = ["optimizer", "its rate", "the other parameters' rate", *losses]
     return paragraphs(
         table(header, (row(name, cell) for name, cell in cells.items())), provenance(list(cells.values()))
     )

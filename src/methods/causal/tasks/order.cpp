@@ -17,7 +17,7 @@ class CausalOrder : public Task {
   explicit CausalOrder(Fields& fields) {
     causal::read_generator(fields, generator_);
     fields.read("samples", samples_, between(2, 1 << 16));
-    fields.read("fewest_samples", fewest_samples_, between(0, static_cast<double>(samples_)));
+    fields.read("fewest_samples", fewest_samples_, between(0, 1 << 16));
   }
 
   TaskInfo info() const override {
@@ -49,7 +49,8 @@ class CausalOrder : public Task {
   /// A table with fewer rows than `samples_` repeats them, so that it has the moments of a small table.
   at::Tensor draw_table(const causal::RandomModel& model, Random& random) const {
     int64_t rows = samples_;
-    if (fewest_samples_ > 0) rows >>= random.below(std::bit_width(static_cast<uint64_t>(samples_ / fewest_samples_)));
+    if (fewest_samples_ > 0 && fewest_samples_ < samples_)
+      rows >>= random.below(std::bit_width(static_cast<uint64_t>(samples_ / fewest_samples_)));
     return model.solve(model.draw_noise(rows, random)).repeat({samples_ / rows + 1, 1}).slice(0, 0, samples_);
   }
 
