@@ -45,7 +45,7 @@ at::Tensor ridge_weights(const Pass& pass, const CondFip::Condition& condition, 
 
 at::Tensor predictions(const Pass& pass, const at::Tensor& state, const at::Tensor& rows, const at::Tensor& parents,
                        const at::Tensor& refit) {
-  const at::Tensor decoded = pass.read_out("readout", state).squeeze(3);
+  at::Tensor decoded = pass.read_out("readout", state).squeeze(3);
   if (!refit.defined()) return decoded;
   return decoded + refit_features(state, rows, parents).matmul(refit).squeeze(3).mT().type_as(decoded);
 }
