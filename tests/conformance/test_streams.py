@@ -4,9 +4,9 @@ from itertools import product
 
 import numpy as np
 import pytest
+import torch
 from conftest import philox
 from safetensors.numpy import load_file
-from scipy import stats
 
 
 def uniforms(seed, stream, step, example, count):
@@ -88,11 +88,15 @@ def causal_links(draws, count):
     return [(count - 1 - later, count - 1 - earlier) for earlier, later in links] if draws.below(2) else links
 
 
-NOISE_SHAPES = [
+def normal_cdf(values):
+    return torch.special.ndtr(torch.from_numpy(values)).numpy()  # a GPU machine need not have SciPy
+
+
+NOISE_SHAPES = [  # normal, uniform, exponential and logistic, each by its quantile function
     lambda normal: normal,
-    lambda normal: 12**0.5 * stats.norm.cdf(normal) - 3**0.5,
-    lambda normal: stats.expon.isf(stats.norm.cdf(normal)) - 1,
-    lambda normal: stats.logistic.ppf(stats.norm.cdf(normal), scale=3**0.5 / np.pi),
+    lambda normal: 12**0.5 * normal_cdf(normal) - 3**0.5,
+    lambda normal: -np.log(normal_cdf(normal)) - 1,
+    lambda normal: 3**0.5 / np.pi * np.log(normal_cdf(normal) / normal_cdf(-normal)),
 ]
 
 
