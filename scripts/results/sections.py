@@ -141,7 +141,8 @@ def seven_by_seven(workspace: Workspace) -> str:
         workspace.call("analyze", run, "floors")
         return {row["method"]: row for row in read_rows(run / "analysis/floors.jsonl")}
 
-    unaided, guided = floors("seven_by_seven"), floors("seven_by_seven_guided")
+    folders = {"unaided": "seven_by_seven", "guided": "seven_by_seven_guided"}
+    unaided, guided = map(floors, folders.values())
     methods = {
         "[nuclear-norm minimization](baseline.md)": guided["nuclear_norm"],
         "[our model, unaided](../models/seven_by_seven/README.md)": unaided["model"],
@@ -157,7 +158,6 @@ def seven_by_seven(workspace: Workspace) -> str:
         "the paper's model": PAPERS_ERROR,
         "the least possible": guided["posterior_mean"]["loss"],
     }
-    folders = {"unaided": "seven_by_seven", "guided": "seven_by_seven_guided"}
     curves = {name: read_rows(ROOT / "models" / folder / "curve.jsonl") for name, folder in folders.items()}
     figure = levels_figure(curves, levels)
     return paragraphs(

@@ -20,9 +20,10 @@ namespace {
 /// Cond-FiP's f is the mean of those that it infers from this many chunks of the table, at most.
 constexpr int64_t most_conditions = 4;
 
-/// The f of all columns costs up to columns² cells a row.
-int64_t most_typical_rows(int64_t columns) {
-  return std::clamp<int64_t>(4'000'000 / (columns * columns), 1000, 10'000);
+/// The places of a random sample of rows. It is limited, since the f of all columns costs up to columns² cells a row.
+at::Tensor typical_rows_of(const at::Tensor& values) {
+  const int64_t columns = values.size(1);
+  return chunks_of(values.size(0), std::clamp<int64_t>(4'000'000 / (columns * columns), 1000, 10'000))[0];
 }
 
 /// Cond-FiP and one table. It sees each chunk of that standardised on its own, as in training.
@@ -39,7 +40,7 @@ class Conditioned {
     condition_ = network().condition(
         pass(), embed(scale_.standardize(cells_in(rows_, chunks_.slice(0, 0, most_conditions)))), parents_);
     if (!refits()) return;
-    const at::Tensor fitted = chunks_of(rows_.size(0), most_typical_rows(rows_.size(1)))[0].to(rows_.device());
+    const at::Tensor fitted = typical_rows_of(rows_).to(rows_.device());
     condition_ = network().refitted(pass(), condition_, scale_.standardize(rows_.index_select(0, fitted)), parents_);
   }
 
@@ -79,9 +80,7 @@ class Conditioned {
 
 }  // namespace
 
-at::Tensor Mechanisms::Parts::typical_rows() const {
-  return chunks_of(table.values.size(0), most_typical_rows(table.values.size(1)))[0];
-}
+at::Tensor Mechanisms::Parts::typical_rows() const { return typical_rows_of(table.values); }
 
 Mechanisms::Parts fitted_parts(const Run& run, std::optional<int64_t> step) {
   LearnedGraph graph(run, run.experiment());

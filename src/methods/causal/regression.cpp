@@ -3,7 +3,6 @@
 #include <ATen/TensorOperators.h>
 #include <ATen/core/grad_mode.h>
 #include <ATen/ops/cat.h>
-#include <ATen/ops/empty.h>
 #include <ATen/ops/linalg_solve.h>
 #include <ATen/ops/ones.h>
 #include <ATen/ops/tensor.h>
@@ -11,7 +10,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "abrupt/core/random.hpp"
+#include "core/random_tensors.hpp"
 
 namespace abrupt::causal {
 namespace {
@@ -28,10 +27,12 @@ at::Tensor solve_normal_equations(const at::Tensor& features, const at::Tensor& 
 
 }  // namespace
 
+int64_t rows_in_slice(int64_t columns) { return std::max<int64_t>(1, 4096 / columns); }
+
 at::Tensor by_slices(const at::Tensor& rows, const RowFunction& function) {
   const at::NoGradGuard no_gradients;
   if (rows.size(0) == 0) return rows;
-  std::vector<at::Tensor> slices = rows.split(4096 / rows.size(1));
+  std::vector<at::Tensor> slices = rows.split(rows_in_slice(rows.size(1)));
   for (at::Tensor& slice : slices) slice = function(slice);
   return at::cat(slices);
 }
@@ -51,9 +52,8 @@ at::Tensor least_squares(const at::Tensor& features, const at::Tensor& targets) 
 
 SmoothBasis::SmoothBasis(int64_t inputs, int64_t rows) {
   const int64_t units = inputs == 0 ? 0 : std::min(rows / rows_a_unit, most_units);
-  const at::Tensor normal = at::empty({inputs + 1, units}, at::kDouble);
   Random random(0, "smooth basis");
-  std::generate_n(normal.data_ptr<double>(), normal.numel(), [&] { return random.normal(); });
+  const at::Tensor normal = normal_tensor({inputs + 1, units}, random);
   weights_ = normal.slice(0, 1) / std::sqrt(inputs);
   offsets_ = normal[0];
 }

@@ -15,7 +15,10 @@ using Places = std::vector<int64_t>;
 /// A function of each row alone.
 using RowFunction = std::function<at::Tensor(const at::Tensor& rows)>;
 
-/// Applies `function` to a few thousand cells at a time, in order and without gradients.
+/// How many rows hold a few thousand cells. A model that takes them at once needs little memory.
+int64_t rows_in_slice(int64_t columns);
+
+/// Applies `function` to one slice of rows at a time, in order and without gradients.
 at::Tensor by_slices(const at::Tensor& rows, const RowFunction& function);
 
 /// The indices at which a bool vector is true.

@@ -27,11 +27,15 @@ at::Tensor root_of_moment(const at::Tensor& moment) {
   return lower;
 }
 
+/// As columns.
+at::Tensor leading_eigenvectors(const at::Tensor& gram, int64_t count) {
+  return std::get<1>(at::linalg_eigh(gram)).slice(1, -count);
+}
+
 /// The first `count` left singular vectors, from the smaller of the two Gram matrices.
 at::Tensor leading_directions(const at::Tensor& matrix, int64_t count) {
-  const auto leading = [&](const at::Tensor& gram) { return std::get<1>(at::linalg_eigh(gram)).slice(1, -count); };
-  if (matrix.size(0) <= matrix.size(1)) return leading(matrix.mm(matrix.t()));
-  return std::get<0>(at::linalg_qr(matrix.mm(leading(matrix.t().mm(matrix)))));
+  if (matrix.size(0) <= matrix.size(1)) return leading_eigenvectors(matrix.mm(matrix.t()), count);
+  return std::get<0>(at::linalg_qr(matrix.mm(leading_eigenvectors(matrix.t().mm(matrix), count))));
 }
 
 /// The products are in the inputs' type, and their sum in fp64.
@@ -71,12 +75,12 @@ int64_t correction_rank(at::IntArrayRef sides, const QuantizationOptions& option
 
 Calibration::Calibration(const std::vector<at::Tensor>& slices, int64_t rank, const QuantizationOptions& options)
     : options_(options), fitted_rank_(rank) {
-  if (options.deflate && rank > 0 && options.activation_bits != unquantized) {
+  if (options.deflates() && rank > 0) {
     fitted_rank_ = 0;
     at::Tensor moment;
     for (const at::Tensor& inputs : slices) add_products(moment, inputs, inputs);
     if (!moment.isfinite().all().item<bool>()) throw InputError("the inputs are not finite");
-    const at::Tensor directions = std::get<1>(at::linalg_eigh(moment)).slice(1, -rank).t();
+    const at::Tensor directions = leading_eigenvectors(moment, rank).t();
     principal_ = (options.rotate ? rotated(directions) : directions).type_as(slices.front());
   }
   const at::Tensor first = prepared(slices.front().slice(0, 0, 1024));

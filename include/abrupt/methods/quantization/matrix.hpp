@@ -21,6 +21,9 @@ struct QuantizationOptions {
   /// The correction takes the inputs' principal directions out before they are rounded. Otherwise, or if they are not
   /// rounded, it is the paper's.
   bool deflate = true;
+
+  /// Whether a correction, if there is one, is by deflation.
+  bool deflates() const { return deflate && activation_bits != unquantized; }
 };
 
 /// With x the rotated input and q the rounding, the map is `weight` q(x) + `left` `right` x. If it `deflates`,
@@ -33,9 +36,7 @@ struct QuantizedMatrix {
   at::Tensor right;   ///< [rank, inputs]; likewise
   at::Tensor clip;    ///< [1], the share of an input's largest entry at which its levels end
 
-  bool deflates() const {
-    return options.deflate && right.defined() && options.activation_bits != QuantizationOptions::unquantized;
-  }
+  bool deflates() const { return options.deflates() && right.defined(); }
 
   /// From [..., inputs] to [..., outputs]. Gradients pass straight through the rounding.
   at::Tensor operator()(const at::Tensor& inputs) const;

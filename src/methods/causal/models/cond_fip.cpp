@@ -9,6 +9,7 @@
 
 #include <algorithm>
 
+#include "methods/causal/regression.hpp"
 #include "model/transformer/layout.hpp"
 
 namespace abrupt {
@@ -148,7 +149,7 @@ at::Tensor CondFip::last_state(const Pass& pass, const Condition& condition, con
 CondFip::Condition CondFip::refitted(const Pass& pass, Condition condition, const at::Tensor& rows,
                                      const at::Tensor& parents) const {
   at::Tensor equations;
-  for (const at::Tensor& some : rows.split(std::max<int64_t>(1, 4096 / rows.size(2)), 1)) {
+  for (const at::Tensor& some : rows.split(rows_in_slice(rows.size(2)), 1)) {
     const at::Tensor terms = normal_equations(pass, last_state(pass, condition, some, parents), some, parents);
     equations = equations.defined() ? equations + terms : terms;
   }

@@ -2,15 +2,14 @@
 
 #include <ATen/TensorOperators.h>
 #include <ATen/ops/cat.h>
-#include <ATen/ops/empty.h>
 #include <ATen/ops/eye.h>
 #include <ATen/ops/linalg_inv.h>
 #include <ATen/ops/linalg_solve.h>
 #include <ATen/ops/stack.h>
 
-#include <algorithm>
+#include "core/random_tensors.hpp"
 
-#include "abrupt/core/random.hpp"
+// Stored order models were trained on these statistics, so every constant here is part of the stored format.
 
 namespace abrupt::causal {
 namespace {
@@ -69,10 +68,8 @@ Regressions additive_regressions(const at::Tensor& basis) {
 at::Tensor joint_residuals(const at::Tensor& tables, const Regressions& additive) {
   constexpr int64_t units = 48;
   constexpr double half_relevant_gain = 0.05, ridge = 1e-4, phase_deviation = 3;
-  at::Tensor draws = at::empty({1 + tables.size(1), units}, at::kFloat);
   Random random(0, "pair statistics");
-  std::generate_n(draws.data_ptr<float>(), draws.numel(), [&] { return static_cast<float>(random.normal()); });
-  draws = draws.t().to(tables.options());
+  const at::Tensor draws = normal_tensor({1 + tables.size(1), units}, random).t().to(tables.options());
 
   const at::Tensor relevance = additive.gains / (additive.gains + half_relevant_gain);
   const at::Tensor inverse_lengths = relevance * (relevance.square().sum(2, true) + least_variance).rsqrt();
@@ -107,15 +104,16 @@ at::Tensor pair_statistics(const at::Tensor& tables) {
       at::stack({tables, (tables - 1.3).tanh(), (1.3 * tables).tanh(), (tables + 1.3).tanh(), magnitude(tables)}, 2)));
   const at::Tensor residuals = at::stack({linear.residuals, additive.residuals, joint_residuals(tables, additive)}, 2);
 
-  // Each factor brings the smallest value that can be told from 0 near to 1, from where asinh is a logarithm.
-  const at::Tensor correlations = (15 * pair_correlations(tables, residuals)).asinh() - 1;
+  // Each scale brings the smallest value that can be told from 0 near to 1, from where asinh is a logarithm.
+  constexpr double correlation_scale = 15, gain_scale = 50, improvement_scale = 30;
+  const at::Tensor correlations = (correlation_scale * pair_correlations(tables, residuals)).asinh() - 1;
   const at::Tensor gains =
       at::stack({additive.gains, linear.gains, additive.gains - linear.gains, additive.gains - additive.gains.mT()}, 3);
   const at::Tensor log_variances = (residuals.square().mean(3) + least_variance).log();
-  const at::Tensor of_first = at::cat({log_variances / 3, (-30 * log_variances.diff()).asinh()}, 2);
+  const at::Tensor of_first = at::cat({log_variances / 3, (-improvement_scale * log_variances.diff()).asinh()}, 2);
   const at::Tensor is_own = at::eye(variables, tables.options()).unsqueeze(2).expand({tables.size(0), -1, -1, -1});
-  return at::cat({correlations, (50 * gains).asinh(), of_first.unsqueeze(2).expand({-1, -1, variables, -1}), is_own},
-                 3);
+  return at::cat(
+      {correlations, (gain_scale * gains).asinh(), of_first.unsqueeze(2).expand({-1, -1, variables, -1}), is_own}, 3);
 }
 
 }  // namespace abrupt::causal

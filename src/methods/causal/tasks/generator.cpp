@@ -16,6 +16,7 @@
 #include <numeric>
 
 #include "abrupt/core/error.hpp"
+#include "core/random_tensors.hpp"
 #include "methods/causal/tasks/graph.hpp"
 
 namespace abrupt::causal {
@@ -59,13 +60,6 @@ Links scale_free(int64_t variables, int64_t edges_each, Random& random) {
   return links;
 }
 
-template <class Draw>
-at::Tensor drawn(at::IntArrayRef shape, const Draw& draw) {
-  at::Tensor tensor = at::empty(shape, at::kDouble);
-  std::generate_n(tensor.data_ptr<double>(), tensor.numel(), draw);
-  return tensor;
-}
-
 /// Whether it is the first kind. A coin is tossed in any case, so that the kinds share all else of a seed.
 template <class Kind>
 bool is_first(Kind kind, Random& random) {
@@ -106,9 +100,8 @@ RandomModel::RandomModel(const GeneratorOptions& options, Random& random)
     is_parent[order_[later]][order_[earlier]] = true;
 
   const auto uniform = [&](at::IntArrayRef shape, double low, double high) {
-    return drawn(shape, [&] { return low + (high - low) * random.uniform(); });
+    return uniform_tensor(shape, low, high, random);
   };
-  const auto normal = [&](at::IntArrayRef shape) { return drawn(shape, [&] { return random.normal(); }); };
   const bool wide = options.out_of_distribution;
   bool is_rough = false;
   if (options.mechanisms == MechanismKind::varied) {
@@ -128,8 +121,8 @@ RandomModel::RandomModel(const GeneratorOptions& options, Random& random)
     weights_ *= uniform({count, count}, -1, 1).sign();
     return;
   }
-  frequencies_ = normal({fourier_features, count});
-  amplitudes_ = normal({fourier_features}) * std::sqrt(2.0 / fourier_features);
+  frequencies_ = normal_tensor({fourier_features, count}, random);
+  amplitudes_ = normal_tensor({fourier_features}, random) * std::sqrt(2.0 / fourier_features);
   phases_ = uniform({fourier_features}, 0, 2 * std::numbers::pi);
   if (is_rough) {
     phases_ -= std::numbers::pi;
@@ -142,7 +135,7 @@ RandomModel::RandomModel(const GeneratorOptions& options, Random& random)
 }
 
 at::Tensor RandomModel::draw_noise(int64_t rows, Random& random) const {
-  const at::Tensor noise = drawn({rows, std::ssize(order_)}, [&] { return random.normal(); });
+  const at::Tensor noise = normal_tensor({rows, std::ssize(order_)}, random);
   for (int64_t variable = 0; variable < std::ssize(noise_shapes_); ++variable)
     noise.select(1, variable).copy_(reshaped(noise.select(1, variable), noise_shapes_[variable]));
   return noise * deviations_;
