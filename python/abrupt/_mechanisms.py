@@ -49,7 +49,7 @@ def probes(model: nn.Module, batch: Inputs, targets: Mapping[str, Tensor] | None
     with default_types():
         core_model, data = _in_core(model, batch)
         given = None if targets is None else checked_tensors(targets, "targets")
-        return _core.probes(core_model, data, given, min(len(data.targets) // 4, 256))
+        return _core.probes(core_model, data, given)
 
 
 def attention(model: nn.Module, batch: Inputs, relations: Relations | None = None) -> list[Row]:

@@ -40,13 +40,12 @@ analysis::RelationsOf relations_given(const py::object& relations) {
   };
 }
 
-Json probe(const Model& model, py::handle given, const std::optional<ProbeTargets>& targets, int64_t test_size) {
+Json probe(const Model& model, py::handle given, const std::optional<ProbeTargets>& targets) {
   const Batch batch = batch_from(given);
   if (model.architecture().state_points().empty())
     throw InputError("probes need a model with hidden states; for a module, declare its blocks");
-  return without_gil([&] {
-    return analysis::probes(model, batch, targets ? *targets : UnknownTask().probe_targets(batch), test_size);
-  });
+  return without_gil(
+      [&] { return analysis::probes(model, batch, targets ? *targets : UnknownTask().probe_targets(batch)); });
 }
 
 Json ablate(const Model& model, py::handle given, const py::object& relations) {

@@ -32,8 +32,9 @@ Table geometry(const Model& model, const Model& first_model, const Model& final_
 using abrupt::ProbeTargets;
 
 /// How well an affine map reads each target from each layer's state, beside a control with shuffled targets. The maps
-/// are tested on the first `test_size` sequences and fitted on the rest.
-Table probes(const Model& model, const Batch& batch, const ProbeTargets& targets, int64_t test_size = 256);
+/// are tested on the first `test_sequences`, by default a quarter and at most 256, and fitted on the rest.
+Table probes(const Model& model, const Batch& batch, const ProbeTargets& targets,
+             std::optional<int64_t> test_sequences = {});
 
 /// The layout of the batch's tokens and of the positions, and the metrics with positions permuted.
 Table embeddings(const Model& model, const Model& final_model, const Batch& batch);

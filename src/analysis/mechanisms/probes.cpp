@@ -206,8 +206,9 @@ std::vector<Figure> probes_figures() {
 
 }  // namespace
 
-Table probes(const Model& model, const Batch& batch, const ProbeTargets& targets, int64_t test_size) {
-  const int64_t size = batch.targets.size(0);
+Table probes(const Model& model, const Batch& batch, const ProbeTargets& targets,
+             std::optional<int64_t> test_sequences) {
+  const int64_t size = batch.targets.size(0), test_size = test_sequences.value_or(std::min<int64_t>(256, size / 4));
   if (test_size < 1 || test_size >= size) {
     throw InputError("probes cannot be tested on ", test_size, " of ", size, " sequences and fitted on the rest");
   }
@@ -259,8 +260,7 @@ Analysis probes_analysis() {
   const auto prepare = [](const Subject& subject) {
     const int64_t length = subject.data(1).targets.size(1);
     const Batch batch = subject.data(std::clamp(most_probed_positions / length, fewest_probed, most_probed));
-    const int64_t test_size = std::min<int64_t>(256, batch.targets.size(0) / 4);
-    return with(probes, batch, task_of(subject)->probe_targets(batch), test_size);
+    return with(probes, batch, task_of(subject)->probe_targets(batch), std::nullopt);
   };
   const auto why_not_applicable = [](const Subject& subject) -> std::string {
     if (std::string lack = lacks_states(subject); !lack.empty()) return lack;
