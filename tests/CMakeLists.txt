@@ -12,6 +12,7 @@ add_test(NAME unit COMMAND abrupt_tests)
 add_library(abrupt_no_locks MODULE support/no_locks.cpp)
 set_target_properties(abrupt_no_locks PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${CMAKE_RUNTIME_OUTPUT_DIRECTORY})
 
+add_subdirectory(manual)
 add_subdirectory(ops)
 add_subdirectory(stand_in_device)
 if(NOT TARGET torch_cuda)  # whose headers the emulator's would hide

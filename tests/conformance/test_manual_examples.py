@@ -1,4 +1,4 @@
-"""The manual's commands and Python snippets run, in the order of each page, on tiny versions of the shipped configs."""
+"""The manual's commands and snippets run, in the order of each page, on tiny versions of the shipped configs."""
 
 import json
 import os
@@ -24,7 +24,7 @@ SHRUNK = {
 }
 # Each pattern marks the blocks that cannot run here, or, among commands, the lines.
 LEFT_OUT = {
-    r"^(make|pip|cmake|export|mine|mpirun|srun|ABRUPT_TEST_TEXT|/tmp/examples)\b": "it installs, builds or launches",
+    r"^(make|pip|cmake|export|mpirun|srun|ABRUPT_TEST_TEXT|/tmp/examples)\b": "it installs, builds or launches",
     r"EleutherAI|distilgpt2|TOKENIZER|trainer_output|runs/(series|imported)|resume runs/book": "it needs a download",
     r"configs/paper|runs/seven": "it trains for many minutes",
     r"abrupt[ .](zoom|explain)": "it needs a run of full size that drops, and has tests of its own",
@@ -111,7 +111,8 @@ def own_copy(readers_folder, tmp_path, monkeypatch):
 
 
 def run_as_reader(*command):
-    environment = os.environ | {"PATH": f"{BIN}{os.pathsep}{os.environ['PATH']}", "OMP_NUM_THREADS": "1"}
+    path = os.pathsep.join([str(BIN), str(BIN / "manual"), os.environ["PATH"]])
+    environment = os.environ | {"PATH": path, "OMP_NUM_THREADS": "1"}
     return subprocess.run(command, capture_output=True, text=True, env=environment, timeout=600)
 
 
@@ -126,8 +127,20 @@ def test_a_pages_commands_run(page, own_copy):
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if snippets(page)], ids=lambda page: page.name)
-def test_a_pages_snippets_run(page, own_copy):
+def test_a_pages_python_snippets_run(page, own_copy):
     given = Path(__file__).with_name("readers_variables.py").read_text()
     Path("page.py").write_text("\n".join([given, GIVEN_TO_ONE_PAGE.get(page.name, ""), *snippets(page)]))
     done = run_as_reader(sys.executable, "page.py")
+    assert done.returncode == 0, done.stderr
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if code_blocks(page, "cpp")], ids=lambda page: page.name)
+def test_a_pages_cpp_snippets_run(page, own_copy):
+    program = (ROOT / "tests/manual/snippets.cpp").read_text()
+    for number, _ in enumerate(code_blocks(page, "cpp"), 1):
+        assert f'#include "{page.stem}-{number}.inc"' in program
+    if any(line.startswith("mine ") for line in commands(page)):
+        return  # the page's commands run what its snippets register
+    shutil.rmtree("runs/seed-1")  # which a snippet trains
+    done = run_as_reader("mine", page.name)
     assert done.returncode == 0, done.stderr
