@@ -12,7 +12,8 @@ std::set<int64_t> around_main_drop(const Run& run, int64_t final_step, const War
   const auto checkpoints = run.checkpoints();
   const std::optional<Drop> found = run.main_drop();
   if (!found) {
-    warn("the run has no drop to look on both sides of, so its first and last checkpoints are analysed");
+    if (checkpoints.front() < final_step)
+      warn("the run has no drop to look on both sides of, so its first and last checkpoints are analysed");
     return {checkpoints.front(), final_step};
   }
 

@@ -84,6 +84,11 @@ TEST_F(Analyze, WithoutADropLooksAtBothEndsAndSaysSo) {
   EXPECT_TRUE(fits("*no drop*", warnings)) << warnings;
 }
 
+TEST_F(Analyze, DoesNotWarnOfARunWithOneCheckpoint) {
+  EXPECT_EQ(analyze(trained({"train.steps=0"}), {.names = {"test.bias"}}, monitor).steps, (Steps{0}));
+  EXPECT_EQ(warnings, "");
+}
+
 TEST_F(Analyze, RepeatsOnlyWhatIsMissingOrHasOtherOptions) {
   const auto run = trained();
   analyze(run, {{"test.bias"}, {4, 0}});

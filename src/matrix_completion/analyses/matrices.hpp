@@ -25,7 +25,7 @@ Sample evaluated_sample(const Subject& subject);
 /// The task whose batch this is, as far as its `columns` say. For the functions of `analyses.hpp` that take those.
 MatrixCompletion task_with_columns(const Batch& batch, int64_t columns);
 
-/// The model beside nuclear-norm minimisation and the posterior mean.
+/// The model beside nuclear-norm minimization and the posterior mean.
 Measure prepare_floors(const MatrixCompletionOptions& task, Sample sample);
 
 }  // namespace abrupt::analysis

@@ -14,7 +14,7 @@ const ANALYSES = new Map([
   ["probes", ["What can be read from each layer?"]],
   ["embeddings", ["How are tokens and positions laid out?", embeddingFigures]],
   ["fourier", ["Which frequencies does the model use?"]],
-  ["baseline", ["Is it better than nuclear-norm minimisation?", baselineFigures]],
+  ["baseline", ["Is it better than nuclear-norm minimization?", baselineFigures]],
   ["generalization", ["Does it work on other matrices?", generalizationFigures]],
   ["geometry", ["What moves, and when?", geometryFigures]],
   ["signatures", ["What changes while the loss stands still?"]],
