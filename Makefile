@@ -48,6 +48,8 @@ python: .env/.pytorch-installed build
 	printf '#!/bin/sh\nexec "%s" -m abrupt "$$@"\n' "$(ENV)/bin/python" > .env/bin/abrupt
 	chmod +x .env/bin/abrupt
 
+# Tests run side by side, so a waiting thread must not spin.
+test: export OMP_WAIT_POLICY := passive
 test: .env/.tools-installed everything python
 	ctest --preset default --verbose --parallel 2
 	python -m pytest --numprocesses $(JOBS) --maxprocesses 4 --dist loadfile

@@ -4,8 +4,10 @@ import hashlib
 import json
 import os
 import re
+import shlex
 import subprocess
 import sys
+import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -38,6 +40,40 @@ def fingerprint(entry: dict[str, str], settings: str) -> str:
     return digest.hexdigest()
 
 
+def for_clang(command: str) -> str:
+    """Clang knows neither GCC's precompiled header nor its register allocator."""
+    return re.sub(r"-Winvalid-pch -include \S+|-fira-region=\S+", "", command)
+
+
+def precompiled_header(entry: dict[str, str]) -> str | None:
+    found = re.search(r"-Winvalid-pch -include (\S+)", entry["command"])
+    return found[1] if found else None
+
+
+def precompile(header: str, entry: dict[str, str]) -> None:
+    """Compiles the header for Clang, with the flags of a unit that includes it. That halves clang-tidy's time."""
+    compiler, *flags = shlex.split(for_clang(entry["command"]).partition(" -o ")[0])
+    as_compiler = ["--driver-mode=g++", "--no-default-config", f"--target={output(compiler, '-dumpmachine').strip()}"]
+    output(
+        "clang", *as_compiler, *flags, "-w", "-fpch-instantiate-templates", "-xc++-header", header, f"-o{header}.pch"
+    )
+
+
+def passes_clang_tidy(entry: dict[str, str], mark: Path) -> bool:
+    command = for_clang(entry["command"])
+    if header := precompiled_header(entry):
+        command += f" -include-pch {header}.pch"
+    with tempfile.TemporaryDirectory() as database:  # one each, as a file may be built with several flag sets
+        Path(database, "compile_commands.json").write_text(json.dumps([entry | {"command": command}]))
+        tidy = ["clang-tidy", "--quiet", "-p", database, "--extra-arg=-w", entry["file"]]
+        done = subprocess.run(tidy, capture_output=True, text=True)
+    if done.returncode == 0:
+        mark.touch()
+    else:
+        print(done.stdout + done.stderr, flush=True)
+    return done.returncode == 0
+
+
 def clang_tidy() -> bool:
     """Checks each folder as the unit that the build makes of it. Those that passed with the same inputs are skipped."""
     settings = output("clang-tidy", "--version") + (ROOT / ".clang-tidy").read_text()
@@ -45,30 +81,15 @@ def clang_tidy() -> bool:
     commands = json.loads((BUILD / "compile_commands.json").read_text())
     entries = [entry for entry in commands if entry["file"] in sources or Path(entry["file"]).parent.name == "Unity"]
     PASSED.mkdir(parents=True, exist_ok=True)
-
-    def check(numbered: tuple[int, dict[str, str]]) -> bool:
-        number, entry = numbered
-        mark = PASSED / fingerprint(entry, settings)
-        if mark.exists():
-            return True
-        # Clang knows neither GCC's precompiled header nor its register allocator.
-        # A database each, as a file may be built with several flag sets.
-        database = BUILD / "lint" / str(number)
-        database.mkdir(parents=True, exist_ok=True)
-        command = re.sub(r"-Winvalid-pch -include \S+|-fira-region=\S+", "", entry["command"])
-        (database / "compile_commands.json").write_text(json.dumps([entry | {"command": command}]))
-        tidy = ["clang-tidy", "--quiet", "-p", str(database), "--extra-arg=-w", entry["file"]]
-        done = subprocess.run(tidy, capture_output=True, text=True)
-        if done.returncode == 0:
-            mark.touch()
-        else:
-            print(done.stdout + done.stderr, flush=True)
-        return done.returncode == 0
+    marks = [PASSED / fingerprint(entry, settings) for entry in entries]
+    unchecked = {mark: entry for mark, entry in zip(marks, entries, strict=True) if not mark.exists()}
+    headers = {header: entry for entry in unchecked.values() if (header := precompiled_header(entry))}
 
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-        results = list(pool.map(check, enumerate(entries)))
-    print(f"clang-tidy: {sum(results)} of {len(results)} units are clean")
-    return all(results)
+        list(pool.map(precompile, headers, headers.values()))
+        failures = list(pool.map(passes_clang_tidy, unchecked.values(), unchecked)).count(False)
+    print(f"clang-tidy: {len(entries) - failures} of {len(entries)} units are clean")
+    return failures == 0
 
 
 def main() -> int:

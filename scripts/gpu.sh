@@ -42,7 +42,7 @@ step_build() {
     tar -xzf "$archive" -C "$packed"
   fi
   [ $# -gt 0 ] || set -- abrupt_command abrupt_tests
-  cmake -S . -B $build -G Ninja -DCMAKE_CXX_FLAGS_RELEASE='-O2 -DNDEBUG' \
+  cmake -S . -B $build -G Ninja -DCMAKE_CXX_FLAGS_RELEASE="${OPTIMIZATION:--O2} -DNDEBUG" \
     -DCMAKE_PREFIX_PATH="$("$python" -c 'import torch; print(torch.utils.cmake_prefix_path)');$packed/usr" \
     -DFETCHCONTENT_FULLY_DISCONNECTED=ON -DFETCHCONTENT_SOURCE_DIR_GTEST="$packed/usr/src/googletest" \
     -DBUILD_GMOCK=OFF -DABRUPT_PLOTLY_JS="$packed/plotly.min.js" -DABRUPT_BUILD_TESTS=ON \
