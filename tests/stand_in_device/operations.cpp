@@ -20,12 +20,16 @@ namespace {
 
 struct Counts {
   std::atomic<int64_t> launches = 0, synchronizations = 0;
-
-  ~Counts() {
-    if (const char* path = std::getenv("ABRUPT_STAND_IN_COUNTS"))
-      std::ofstream(path) << launches << ' ' << synchronizations << '\n';
-  }
 } counts;
+
+void write_counts() {
+  if (const char* path = std::getenv("ABRUPT_STAND_IN_COUNTS"))
+    std::ofstream(path) << counts.launches << ' ' << counts.synchronizations << '\n';
+}
+
+// The command ends with quick_exit, and other programs with exit.
+[[maybe_unused]] const bool counts_are_written =
+    std::at_quick_exit(write_counts) == 0 && std::atexit(write_counts) == 0;
 
 /// The copies that take an operation's tensors to the CPU and back are not counted.
 thread_local bool is_inside_launch = false;
