@@ -21,7 +21,7 @@ PAPER = ROOT / "configs/paper"
 PATHS = {"fused-bf16": 0.1, "tuned-bf16": 0.1, "fused-fp32": 0.01, "tuned-fp32": 0.01}
 # With so large an epsilon, Adam's steps follow the size of the gradient too, and not just its sign.
 SMOKE = {"train.steps": 3, "train.batch_size": 64, "train.eval_size": 8, "optimizer.eps": 1e-3}
-REHEARSAL = {"model.width": 48, "train.steps": 3, "train.batch_size": 4, "train.eval_size": 4}
+REHEARSAL = {"model.width": 48, "model.layers": 1, "train.steps": 3, "train.batch_size": 4, "train.eval_size": 4}
 # The short ones come first.
 OTHERS = ["moving_window_sum", "causal_matrix_completion", "histogram", "rank_1", "normal", "masked_only"]
 OTHERS += ["real_inputs", "width", "one_head", "mixed_sizes", "components", "depth", "large"]
@@ -117,7 +117,10 @@ class Plan:
         more: dict[str, object] = {"train.checkpoint_every": 10000}
         if name == "components":
             more["train.start_from.run"] = self.runs / path / "main"
-        self.abrupt("sweep", PAPER / f"{name}.json", "--out", self.runs / path / name, *self.settings(path, more))
+        options = ["--out", self.runs / path / name, *self.settings(path, more)]
+        if self.rehearse and name == "width":  # whose grid overrides the rehearsal's width
+            options += ["--index", 0]
+        self.abrupt("sweep", PAPER / f"{name}.json", *options)
 
     def follow(self) -> None:
         steps = self.steps
