@@ -1,4 +1,4 @@
-"""The figures of docs/results.md."""
+"""The figures of the results pages."""
 
 import re
 from collections.abc import Mapping, Sequence

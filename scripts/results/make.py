@@ -1,4 +1,4 @@
-"""Trains the experiments of docs/results.md, and rewrites that page's tables and figures.
+"""Trains the experiments of the manual's results pages, and rewrites their tables and figures.
 
 Finished runs are reused and stopped ones go on, so repeat the command after an interruption.
 """
@@ -8,8 +8,21 @@ import re
 import subprocess
 from pathlib import Path
 
-from sections import SECTIONS
+import explanations
+import forecasts
+import plateau
+import training
 from studies import ROOT, Workspace
+
+SECTIONS = {
+    section.__name__: (page, section)
+    for page, sections in [
+        ("results.md", training.SECTIONS),
+        ("plateau.md", plateau.SECTIONS + forecasts.SECTIONS),
+        ("explain-results.md", explanations.SECTIONS),
+    ]
+    for section in sections
+}
 
 
 def with_section(page: str, name: str, text: str) -> str:
@@ -18,7 +31,7 @@ def with_section(page: str, name: str, text: str) -> str:
     pattern = f"{re.escape(opening)}.*?{re.escape(closing)}"
     page, count = re.subn(pattern, lambda _: f"{opening}\n\n{text}\n\n{closing}", page, flags=re.DOTALL)
     if count != 1:
-        raise SystemExit(f"results.md needs one {opening} with a {closing} after it, but has {count}")
+        raise SystemExit(f"the page needs one {opening} with a {closing} after it, but has {count}")
     return page
 
 
@@ -27,17 +40,19 @@ def main() -> None:
     parser.add_argument("sections", nargs="*", metavar="SECTION", help=f"of {', '.join(SECTIONS)}; default: all")
     parser.add_argument("--command", type=Path, default=ROOT / "build/bin/abrupt", help="the abrupt to train with")
     parser.add_argument("--runs", type=Path, default=ROOT / "runs/results", help="the folder for the studies")
-    parser.add_argument("--docs", type=Path, default=ROOT / "docs", help="the folder that holds results.md")
+    parser.add_argument("--docs", type=Path, default=ROOT / "docs", help="the folder that holds the pages")
     parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE", help="changes every config")
     options = parser.parse_args()
     if unknown := [name for name in options.sections if name not in SECTIONS]:
         parser.error(f"there is no section {unknown[0]}; choose from {', '.join(SECTIONS)}")
 
-    workspace = Workspace(options.command, options.runs, options.docs / "results", options.set)
-    page = options.docs / "results.md"
+    options.runs.mkdir(parents=True, exist_ok=True)
+    workspace = Workspace(options.command.resolve(), options.runs.resolve(), options.docs / "results", options.set)
     for name in options.sections or SECTIONS:
+        page_name, section = SECTIONS[name]
+        page = options.docs / page_name
         try:
-            text = SECTIONS[name](workspace)
+            text = section(workspace)
         except subprocess.CalledProcessError as error:  # the command has said why
             raise SystemExit(error.returncode) from None
         page.write_text(with_section(page.read_text(), name, text))

@@ -6,18 +6,27 @@ from statistics import mean, stdev
 from studies import Cell, Row
 
 
+def paragraphs(*parts: str) -> str:
+    return "\n\n".join(parts)
+
+
 def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
     return "\n".join(f"| {' | '.join(map(str, row))} |" for row in [header, ["---"] * len(header), *rows])
 
 
-def provenance(cells: Sequence[Cell]) -> str:
-    """The sentence under a table. Refuses runs from several machines, which would not be comparable."""
+def common_machine(cells: Sequence[Cell]) -> str:
+    """Refuses runs from several machines, which would not be comparable."""
     machines = sorted(set().union(*(cell.machines() for cell in cells)))
     if len(machines) > 1:
         folders = ", ".join(sorted({str(cell.folder) for cell in cells}))
         raise SystemExit(f"one table would mix {' and '.join(machines)}; delete {folders} to train them anew")
+    return machines[0]
+
+
+def provenance(cells: Sequence[Cell], runs: str = "") -> str:
+    """The sentence under a table. `runs` names the runs, by default by their seeds."""
     seeds = sorted({run["seed"] for cell in cells for run in cell.runs})
-    return f"*Seeds {', '.join(map(str, seeds))}, each on one core: {machines[0]}.*"
+    return f"*{runs or 'Seeds ' + ', '.join(map(str, seeds))}, each on one core: {common_machine(cells)}.*"
 
 
 def median_with_interval(survival: Row) -> str:

@@ -20,7 +20,7 @@ def test_a_section_is_remade_from_its_runs_and_the_rest_of_the_page_stays(abrupt
     subprocess.run(make, check=True, capture_output=True)
     text = page.read_text()
     assert text.startswith(head) and text.endswith(tail)
-    logs = sorted(tmp_path.glob("runs/optimizers/adam,*/metrics.jsonl"))
+    logs = sorted(tmp_path.glob("runs/cpu/optimizers/adam,*/metrics.jsonl"))
     losses = [json.loads(log.read_text().splitlines()[-1])["loss_masked"] for log in logs]
     assert f"| Adam | 0.003 | 0 of 5 | – | {np.mean(losses):.3f} ± {np.std(losses, ddof=1):.3f} |" in text
     assert "Muon" in (tmp_path / "results/optimizers.svg").read_text()

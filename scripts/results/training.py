@@ -2,12 +2,12 @@
 
 import gzip
 import shutil
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from figures import curves_figure, levels_figure, markdown_image
 from studies import ROOT, Cell, Row, Workspace, read_rows
-from tables import drop_columns, final, mean_with_deviation, provenance, table
+from tables import drop_columns, final, mean_with_deviation, paragraphs, provenance, table
 
 HIDDEN_LOSS = "mean squared error on hidden entries"
 DICTIONARY = Path("/usr/share/dictd/gcide.dict.dz")
@@ -23,10 +23,6 @@ OPTIMIZER_NAMES = {
     "muon": "Muon",
     "sinkgd": "SinkGD",
 }
-
-
-def paragraphs(*parts: str) -> str:
-    return "\n\n".join(parts)
 
 
 def hidden_loss_figure(workspace: Workspace, name: str, cells: Mapping[str, Cell], description: str) -> str:
@@ -53,7 +49,8 @@ def optimizers(workspace: Workspace) -> str:
 
 
 def components(workspace: Workspace) -> str:
-    study = workspace.sweep("cpu/components", f"train.start_from.run={workspace.train('cpu/donor')}")
+    workspace.train_donor("cpu/donor")
+    study = workspace.sweep("cpu/components")
     cells = {cell.summary["case"].replace("_", " ").replace("mlp", "MLP"): cell for cell in study}
     figure = hidden_loss_figure(workspace, "components", cells, "for each trained component")
     return paragraphs(figure, drop_table("trained", cells))
@@ -172,7 +169,6 @@ def seven_by_seven(workspace: Workspace) -> str:
 def dictionary_text(workspace: Workspace) -> Path:
     if not DICTIONARY.exists():
         raise SystemExit(f"the language models train on {DICTIONARY}; install Debian's package dict-gcide")
-    workspace.runs.mkdir(parents=True, exist_ok=True)
     text = workspace.runs / "gcide.txt"
     text.write_bytes(gzip.decompress(DICTIONARY.read_bytes()))
     return text
@@ -210,17 +206,4 @@ def swan_protocol(workspace: Workspace) -> str:
     return language_model_table(dict(zip(["Adam", "Adam with SWAN's rates", "SWAN"], study, strict=True)))
 
 
-SECTIONS: dict[str, Callable[[Workspace], str]] = {
-    section.__name__: section
-    for section in [
-        optimizers,
-        components,
-        sizes,
-        data,
-        mixed_sizes,
-        sequences,
-        seven_by_seven,
-        language_models,
-        swan_protocol,
-    ]
-}
+SECTIONS = [optimizers, components, sizes, data, mixed_sizes, sequences, seven_by_seven, language_models, swan_protocol]

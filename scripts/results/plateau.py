@@ -1,0 +1,140 @@
+"""The generated parts of docs/plateau.md that show what moves before the loss."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import numpy as np
+from figures import markdown_image
+from matplotlib.figure import Figure
+from numpy.typing import NDArray
+from studies import Cell, Row, Workspace, checkpoint_steps, read_rows
+from tables import drop_columns, paragraphs, provenance, table
+
+Curves = dict[str, NDArray[np.float64]]  # [run, time] by signal
+
+FORECAST_CONFIGS = {
+    "demo": "forecast/quick",
+    "markov_chain": "forecast/markov_chain",
+    "sparse_parity": "forecast/sparse_parity",
+}
+OTHER_TASKS = ["modular_addition", "linear_regression"]
+WATCHED = "watched_curve"
+SIGNALS = [WATCHED, "attention_progress", "induction", "repetition", "collapse", "weight_norm", "gradient_signal"]
+# Times are in units of each run's own drop step.
+EARLY, LATE, AFTER = 0.4, 0.8, 1.5
+TIMES = np.linspace(0.1, AFTER, 57)
+
+
+def column_name(task: str) -> str:
+    return task if task == "demo" else f"`{task}`"
+
+
+def forecast_study(workspace: Workspace, task: str) -> Cell:
+    [cell] = workspace.sweep(FORECAST_CONFIGS[task], "precision=fp32")
+    return cell
+
+
+def measured_studies(workspace: Workspace) -> dict[str, Cell]:
+    cells = {task: forecast_study(workspace, task) for task in FORECAST_CONFIGS}
+    measure = 'train.measure=["signatures", "weight_norm", "gradient_noise"]'
+    for task in OTHER_TASKS:
+        [cells[task]] = workspace.sweep(f"cpu/{task}", measure, seeds="0-4", name=f"measured/{task}")
+    return cells
+
+
+def runs_past_their_drop(cell: Cell) -> list[Row]:
+    return [run for run in cell.runs if run["drop_step"] and AFTER * run["drop_step"] <= run["steps"]]
+
+
+def aligned(cell: Cell) -> Curves:
+    curves: dict[str, list[NDArray[np.float64]]] = {}
+    for run in runs_past_their_drop(cell):
+        rows = read_rows(cell.folder / run["run"] / "metrics.jsonl")
+        steps = [row["step"] for row in rows]
+        for signal in SIGNALS:
+            metric = run["metric"] if signal == WATCHED else signal
+            if metric in rows[0]:
+                values = np.interp(TIMES * run["drop_step"], steps, [row[metric] for row in rows])
+                curves.setdefault(signal, []).append(values)
+    return {signal: np.array(values) for signal, values in curves.items()}
+
+
+def signals_figure(tasks: Mapping[str, Curves]) -> Figure:
+    figure = Figure(figsize=(11, 10), layout="constrained")
+    grid = figure.add_gridspec(len(SIGNALS), len(tasks))
+    for column, (task, curves) in enumerate(tasks.items()):
+        for signal, values in curves.items():
+            axes = figure.add_subplot(grid[SIGNALS.index(signal), column])
+            low, middle, high = np.quantile(values, [0.25, 0.5, 0.75], axis=0)
+            axes.fill_between(TIMES, low, high, alpha=0.25, linewidth=0)
+            axes.plot(TIMES, middle)
+            axes.axvline(1, color="orange", linewidth=1)
+            axes.set(ylabel=signal.replace("_", " "), title=task if signal == WATCHED else "")
+            axes.spines[["top", "right"]].set_visible(False)
+    figure.supxlabel("step, in units of each run's drop step")
+    return figure
+
+
+def rounded(value: float) -> str:
+    return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.1f}" if abs(value) >= 10 else f"{value:z.2f}"
+
+
+def levels_and_rises(values: NDArray[np.float64]) -> str:
+    early, late, after = (values[:, np.abs(TIMES - time).argmin()] for time in (EARLY, LATE, AFTER))
+    return f"{', '.join(rounded(float(np.median(level))) for level in (early, late, after))} ({(late > early).sum()})"
+
+
+def signals(workspace: Workspace) -> str:
+    cells = measured_studies(workspace)
+    tasks = {task: aligned(cell) for task, cell in cells.items()}
+    dropped, steps = zip(*map(drop_columns, cells.values()), strict=True)
+    rows: list[Sequence[object]] = [
+        ["seeds that drop", *dropped],
+        ["at step", *steps],
+        ["seeds in the rows below", *(len(curves[WATCHED]) for curves in tasks.values())],
+    ]
+    for signal in SIGNALS:
+        levels = (levels_and_rises(curves[signal]) if signal in curves else "" for curves in tasks.values())
+        rows.append([signal.replace("_", " "), *levels])
+    description = "Seven signals on five tasks, against the step in units of each run's drop step"
+    return paragraphs(
+        markdown_image(signals_figure(tasks), workspace.figures / "plateau.svg", description),
+        table(["", *map(column_name, tasks)], rows),
+        provenance(list(cells.values()), "All runs"),
+    )
+
+
+def landscape_around_drop(workspace: Workspace, run: Path, drop_step: int, analysis: str, key: str) -> list[float]:
+    """The whole model's value at the checkpoints nearest to EARLY, LATE and AFTER."""
+    steps = [min(checkpoint_steps(run), key=lambda step: abs(step - time * drop_step)) for time in (EARLY, LATE, AFTER)]
+    workspace.call("analyze", run, analysis, "--steps", ",".join(map(str, steps)))
+    measured = read_rows(run / f"analysis/{analysis}.jsonl")
+    values = {row["step"]: row[key] for row in measured if key in row and row.get("component", "all") == "all"}
+    return [values[step] for step in steps]
+
+
+def landscape(workspace: Workspace) -> str:
+    quantities = [
+        ("markov_chain", "the Hessian's top eigenvalue", "curvature", "top"),
+        ("markov_chain", "its trace", "curvature", "trace"),
+        ("markov_chain", "Adam's sharpness", "curvature", "sharpness"),
+        ("markov_chain", "the learning coefficient", "learning_coefficient", "learning_coefficient"),
+        ("sparse_parity", "the Hessian's top eigenvalue", "curvature", "top"),
+    ]
+    cells = {task: forecast_study(workspace, task) for task in ("markov_chain", "sparse_parity")}
+    chosen = {task: sorted(runs_past_their_drop(cell), key=lambda run: run["seed"])[:3] for task, cell in cells.items()}
+    rows = []
+    for task, name, analysis, key in quantities:
+        runs = [(cells[task].folder / run["run"], run["drop_step"]) for run in chosen[task]]
+        values = np.array([landscape_around_drop(workspace, *run, analysis, key) for run in runs])
+        rows.append([column_name(task), name, *(f"{rounded(at.min())} to {rounded(at.max())}" for at in values.T)])
+    seeds = " and ".join(
+        f"{', '.join(str(run['seed']) for run in runs)} of {column_name(task)}" for task, runs in chosen.items()
+    )
+    return paragraphs(
+        table(["task", "", "early on the plateau", "late on it", "after the drop"], rows),
+        provenance(list(cells.values()), f"Seeds {seeds}"),
+    )
+
+
+SECTIONS = [signals, landscape]
