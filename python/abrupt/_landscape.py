@@ -13,7 +13,7 @@ from torch.nn.modules.module import register_module_forward_pre_hook
 
 from abrupt import _core
 from abrupt._errors import InputError
-from abrupt._model import needs_second_derivative
+from abrupt._model import derivative_order
 from abrupt._values import Row
 
 Loss = Callable[[], Tensor] | Callable[[int], Tensor]
@@ -53,10 +53,16 @@ def _tensors(parameters: Parameters) -> list[Tensor]:
 
 
 @contextmanager
-def _problem(loss: Loss, parameters: Parameters) -> Iterator[tuple[Callable[[int], Tensor], list[Tensor]]]:
-    """The loss of a batch, and the parameters that are not frozen. If all are, as in `model_at`, all are measured."""
+def _problem(
+    loss: Loss, parameters: Parameters, order: int = 1
+) -> Iterator[tuple[Callable[[int], Tensor], list[Tensor]]]:
+    """The loss of a batch, with a derivative of this order, and the parameters that are not frozen.
+
+    If all are frozen, as in `model_at`, all are measured.
+    """
     by_batch, tensors = _by_batch(loss), _tensors(parameters)
     with ExitStack() as stack, torch.inference_mode(False), torch.enable_grad():
+        stack.callback(derivative_order.reset, derivative_order.set(order))
         stack.callback(register_module_forward_pre_hook(_require_eval_mode).remove)
         if tensors and not any(tensor.requires_grad for tensor in tensors):
             tensors = list(filter(torch.is_floating_point, tensors))
@@ -67,17 +73,6 @@ def _problem(loss: Loss, parameters: Parameters) -> Iterator[tuple[Callable[[int
             if all(slope is None for slope in slopes):
                 raise InputError("there are no parameters that the loss depends on")
         yield by_batch, [tensor for tensor in tensors if tensor.requires_grad]
-
-
-@contextmanager
-def _twice_differentiable() -> Iterator[None]:
-    """Neither PyTorch's fused attention nor the tuned kernels have a second derivative."""
-    before = needs_second_derivative.set(True)
-    try:
-        with sdpa_kernel(SDPBackend.MATH):
-            yield
-    finally:
-        needs_second_derivative.reset(before)
 
 
 def curvature(
@@ -99,7 +94,8 @@ def curvature(
     """
     options = {"steps": steps, "tolerance": tolerance, "trace_probes": trace_probes, "seed": seed}
     options |= {"density_probes": density_probes, "density_steps": density_steps, "bottom": bottom}
-    with _problem(loss, parameters) as problem, _twice_differentiable():
+    # PyTorch's fused attention has no second derivative.
+    with _problem(loss, parameters, order=2) as problem, sdpa_kernel(SDPBackend.MATH):
         return _core.curvature(*problem, options)
 
 

@@ -34,8 +34,8 @@ Hook = Callable[..., torch.Tensor | None]
 Hooks = Iterable[tuple[Points, Hook]]
 CoreHook = Callable[[torch.Tensor, str], torch.Tensor]
 
-# Set by a caller that will differentiate twice, which the tuned kernels cannot.
-needs_second_derivative = ContextVar("needs_second_derivative", default=False)
+# Set by a caller that knows how often it will differentiate. The tuned kernels have only a first derivative.
+derivative_order: ContextVar[int | None] = ContextVar("derivative_order", default=None)
 
 
 def editing(hook: Hook) -> CoreHook:
@@ -214,10 +214,9 @@ class Model(torch.nn.Module):
         panels = prompt_panels(labels, {number: cache[name][0] for number, name in points.items()})
         return Figure(lambda: panels)
 
-    def _in_core(self, plain: bool = False) -> _core.Model:
-        """The core's model on the present tensors. `plain` asks for the kernels that have derivatives of any order."""
-        tensors = self._tensors()
-        return self._model.with_tensors(tensors, plain or tensors[self._parameter_names[0]].dtype != torch.float32)
+    def _in_core(self, order: int = 0) -> _core.Model:
+        """The core's model on the present tensors, with kernels that have a derivative of this order."""
+        return self._model.with_tensors(self._tensors(), order)
 
     def _tensors(self) -> dict[str, torch.Tensor]:
         return {name: table[key] for name, (table, key) in self._places.items()}
@@ -228,10 +227,9 @@ class Model(torch.nn.Module):
     def _forward(self, inputs: Inputs, hooks: list[tuple[str, CoreHook]]) -> torch.Tensor:
         given = self._inputs(inputs)
         features = inputs.features if isinstance(inputs, Batch) else inputs
-        differentiated = (*self.weights.values(), features)
-        plain = needs_second_derivative.get() or any(getattr(one, "requires_grad", False) for one in differentiated)
+        differentiated = any(getattr(one, "requires_grad", False) for one in (*self.weights.values(), features))
         with default_types():
-            return self._in_core(plain).forward(given, hooks)
+            return self._in_core(derivative_order.get() or (2 if differentiated else 0)).forward(given, hooks)
 
     def _inputs(self, inputs: Inputs) -> _core.Inputs:
         labels = {}

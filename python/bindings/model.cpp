@@ -41,11 +41,14 @@ std::vector<std::string> all_hook_points(const Model& model) {
   return points;
 }
 
-/// The model that computes with these very tensors, on their device. `plain` asks for fp32 and the reference kernels.
-Model with_tensors(const Model& model, const Weights& tensors, bool plain) {
-  const c10::Device device = tensors.at(model.parameters().front().name).device();
-  Compute compute = plain ? Compute{.kernels = Kernels::reference} : model.compute();
-  compute.device = device;
+/// The model that computes with these very tensors, on their device. A first derivative takes fp32. A higher one, or
+/// tensors of another type, take the reference kernels too.
+Model with_tensors(const Model& model, const Weights& tensors, int derivative_order) {
+  const at::Tensor& first = tensors.at(model.parameters().front().name);
+  Compute compute = model.compute();
+  if (derivative_order > 0) compute.precision = Precision::fp32;
+  if (derivative_order > 1 || first.scalar_type() != at::kFloat) compute = {.kernels = Kernels::reference};
+  compute.device = first.device();
   return model.with_weights(tensors, compute);
 }
 

@@ -113,6 +113,22 @@ def test_curvature_of_a_checkpoint_is_that_of_the_same_model_in_transformers(imp
     assert found["trace"] == pytest.approx(hessian.trace().item(), rel=1e-3)
 
 
+def test_measures_of_first_derivatives_keep_the_tuned_kernels(imported):
+    theirs, run = imported
+    model, outputs = run.model_at(), []
+
+    def noise_scale(forward, parameters):
+        def loss(batch):
+            tokens = TOKENS[batch % len(TOKENS)][None]
+            return torch.nn.functional.cross_entropy(forward(tokens).mT, tokens.flip(1))
+
+        return abrupt.gradient_noise(loss, parameters, batches=8)["noise_scale"]
+
+    found = noise_scale(lambda tokens: outputs.append(model(tokens)) or outputs[-1], model.weights.values())
+    assert found == pytest.approx(noise_scale(lambda tokens: theirs(tokens).logits, theirs.parameters()), rel=1e-3)
+    assert torch.equal(outputs[0], model(TOKENS[:1]))  # the reference kernels round otherwise
+
+
 def test_weights_that_require_gradients_have_second_derivatives(imported):
     theirs, run = imported
     model = run.model_at()
