@@ -35,7 +35,7 @@ Hooks = Iterable[tuple[Points, Hook]]
 CoreHook = Callable[[torch.Tensor, str], torch.Tensor]
 
 # Set by a caller that knows how often it will differentiate. The tuned kernels have only a first derivative.
-derivative_order: ContextVar[int | None] = ContextVar("derivative_order", default=None)
+derivative_order = ContextVar("derivative_order", default=0)
 
 
 def editing(hook: Hook) -> CoreHook:
@@ -228,8 +228,9 @@ class Model(torch.nn.Module):
         given = self._inputs(inputs)
         features = inputs.features if isinstance(inputs, Batch) else inputs
         differentiated = any(getattr(one, "requires_grad", False) for one in (*self.weights.values(), features))
+        order = derivative_order.get() or (2 if differentiated else 0)  # autograd's user may differentiate twice
         with default_types():
-            return self._in_core(derivative_order.get() or (2 if differentiated else 0)).forward(given, hooks)
+            return self._in_core(order).forward(given, hooks)
 
     def _inputs(self, inputs: Inputs) -> _core.Inputs:
         labels = {}

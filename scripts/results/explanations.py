@@ -37,7 +37,7 @@ def outcome(group: Row) -> str:
 def explained_figure(study: Path) -> Figure:
     """The control of a study of `abrupt explain`, and the seeds given a previous-token head."""
     explanation = json.loads((study / "explanation.json").read_text())
-    runs = read_rows(study / "runs.jsonl")
+    cells = {cell.summary["case"]: cell for cell in read_study(study)}
     metric, part = explanation["metric"], previous_token_part(explanation)
     groups = [
         ("control", "With no help", explanation["control"], CONTROL_COLOR),
@@ -47,8 +47,7 @@ def explained_figure(study: Path) -> Figure:
     figure = Figure(figsize=(7.6, 3.0), layout="constrained")
     axes = figure.subplots()
     for place, (case, label, group, color) in enumerate(groups):
-        for run in (run for run in runs if run["case"] == case):
-            rows = read_rows(study / run["run"] / "metrics.jsonl")
+        for rows in cells[case].curves():
             axes.plot([row["step"] for row in rows], [row[metric] for row in rows], color=color, lw=1.1, alpha=0.85)
         text = f"{label}: {outcome(group)}"
         axes.text(0.07, 0.95 - 0.09 * place, text, color=color, transform=axes.transAxes, va="top")
@@ -101,7 +100,7 @@ def grokking(workspace: Workspace) -> str:
     workspace.call("analyze", cell.folder, "fourier", "--steps", "all")
     chance = math.log(cell.config()["task"]["modulus"])
 
-    def column(run: Row) -> list[str]:
+    def seed_row(run: Row) -> list[str]:
         rows = [
             row for row in read_rows(cell.folder / run["run"] / "analysis/fourier.jsonl") if row["scope"] == "model"
         ]
@@ -110,7 +109,7 @@ def grokking(workspace: Workspace) -> str:
         return [str(run["seed"]), circuit, generalizes, f"{rows[-1]['accuracy']:.0%}"]
 
     header = ["seed", "the restricted loss is under half of chance at step", "the held-out accuracy passes 50% at step"]
-    return paragraphs(table([*header, "final accuracy"], map(column, cell.runs)), provenance([cell]))
+    return paragraphs(table([*header, "final accuracy"], map(seed_row, cell.runs)), provenance([cell]))
 
 
 SECTIONS = [induction, handed_over, grokking]

@@ -1,7 +1,6 @@
 """The generated parts of docs/plateau.md that show what moves before the loss."""
 
-from collections.abc import Mapping, Sequence
-from pathlib import Path
+from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np
 from figures import markdown_image
@@ -23,6 +22,12 @@ SIGNALS = [WATCHED, "attention_progress", "induction", "repetition", "collapse",
 # Times are in units of each run's own drop step.
 EARLY, LATE, AFTER = 0.4, 0.8, 1.5
 TIMES = np.linspace(0.1, AFTER, 57)
+TOP = {"top": "the Hessian's top eigenvalue"}
+LANDSCAPE = [  # a task, an analysis, and the names of the columns that are shown of it
+    ("markov_chain", "curvature", TOP | {"trace": "its trace", "sharpness": "Adam's sharpness"}),
+    ("markov_chain", "learning_coefficient", {"learning_coefficient": "the learning coefficient"}),
+    ("sparse_parity", "curvature", TOP),
+]
 
 
 def column_name(task: str) -> str:
@@ -49,7 +54,7 @@ def runs_past_their_drop(cell: Cell) -> list[Row]:
 def aligned(cell: Cell) -> Curves:
     curves: dict[str, list[NDArray[np.float64]]] = {}
     for run in runs_past_their_drop(cell):
-        rows = read_rows(cell.folder / run["run"] / "metrics.jsonl")
+        rows = cell.curve(run)
         steps = [row["step"] for row in rows]
         for signal in SIGNALS:
             metric = run["metric"] if signal == WATCHED else signal
@@ -104,30 +109,26 @@ def signals(workspace: Workspace) -> str:
     )
 
 
-def landscape_around_drop(workspace: Workspace, run: Path, drop_step: int, analysis: str, key: str) -> list[float]:
-    """The whole model's value at the checkpoints nearest to EARLY, LATE and AFTER."""
-    steps = [min(checkpoint_steps(run), key=lambda step: abs(step - time * drop_step)) for time in (EARLY, LATE, AFTER)]
-    workspace.call("analyze", run, analysis, "--steps", ",".join(map(str, steps)))
-    measured = read_rows(run / f"analysis/{analysis}.jsonl")
-    values = {row["step"]: row[key] for row in measured if key in row and row.get("component", "all") == "all"}
-    return [values[step] for step in steps]
+def around_drop(workspace: Workspace, cell: Cell, run: Row, analysis: str, keys: Collection[str]) -> list[list[float]]:
+    """[key, time]: the whole model's values at the checkpoints nearest to EARLY, LATE and AFTER."""
+    folder = cell.folder / run["run"]
+    stored = checkpoint_steps(folder)
+    steps = [min(stored, key=lambda step: abs(step - time * run["drop_step"])) for time in (EARLY, LATE, AFTER)]
+    workspace.call("analyze", folder, analysis, "--steps", ",".join(map(str, steps)))
+    rows = [row for row in read_rows(folder / f"analysis/{analysis}.jsonl") if row.get("component", "all") == "all"]
+    values = {(key, row["step"]): row[key] for row in rows for key in keys if key in row}
+    return [[values[key, step] for step in steps] for key in keys]
 
 
 def landscape(workspace: Workspace) -> str:
-    quantities = [
-        ("markov_chain", "the Hessian's top eigenvalue", "curvature", "top"),
-        ("markov_chain", "its trace", "curvature", "trace"),
-        ("markov_chain", "Adam's sharpness", "curvature", "sharpness"),
-        ("markov_chain", "the learning coefficient", "learning_coefficient", "learning_coefficient"),
-        ("sparse_parity", "the Hessian's top eigenvalue", "curvature", "top"),
-    ]
     cells = {task: forecast_study(workspace, task) for task in ("markov_chain", "sparse_parity")}
     chosen = {task: sorted(runs_past_their_drop(cell), key=lambda run: run["seed"])[:3] for task, cell in cells.items()}
     rows = []
-    for task, name, analysis, key in quantities:
-        runs = [(cells[task].folder / run["run"], run["drop_step"]) for run in chosen[task]]
-        values = np.array([landscape_around_drop(workspace, *run, analysis, key) for run in runs])
-        rows.append([column_name(task), name, *(f"{rounded(at.min())} to {rounded(at.max())}" for at in values.T)])
+    for task, analysis, names in LANDSCAPE:
+        values = np.array([around_drop(workspace, cells[task], run, analysis, names) for run in chosen[task]])
+        for name, lows, highs in zip(names.values(), values.min(axis=0), values.max(axis=0), strict=True):
+            ranges = (f"{rounded(low)} to {rounded(high)}" for low, high in zip(lows, highs, strict=True))
+            rows.append([column_name(task), name, *ranges])
     seeds = " and ".join(
         f"{', '.join(str(run['seed']) for run in runs)} of {column_name(task)}" for task, runs in chosen.items()
     )

@@ -32,8 +32,11 @@ class Cell:
     summary: Row  # its entry in summary.json
     runs: list[Row]  # its rows of runs.jsonl
 
+    def curve(self, run: Row) -> list[Row]:
+        return read_rows(self.folder / run["run"] / "metrics.jsonl")
+
     def curves(self) -> list[list[Row]]:
-        return [read_rows(self.folder / run["run"] / "metrics.jsonl") for run in self.runs]
+        return [self.curve(run) for run in self.runs]
 
     def config(self) -> Row:
         config: Row = json.loads((self.folder / self.runs[0]["run"] / "config.json").read_text())

@@ -124,7 +124,11 @@ def test_measures_of_first_derivatives_keep_the_tuned_kernels(imported):
 
         return abrupt.gradient_noise(loss, parameters, batches=8)["noise_scale"]
 
-    found = noise_scale(lambda tokens: outputs.append(model(tokens)) or outputs[-1], model.weights.values())
+    def recorded(tokens):
+        outputs.append(model(tokens))
+        return outputs[-1]
+
+    found = noise_scale(recorded, model.weights.values())
     assert found == pytest.approx(noise_scale(lambda tokens: theirs(tokens).logits, theirs.parameters()), rel=1e-3)
     assert torch.equal(outputs[0], model(TOKENS[:1]))  # the reference kernels round otherwise
 
